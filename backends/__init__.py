@@ -1,0 +1,1 @@
+"""The built-in backends. `convref.get_backend` finds them through their entry points."""

@@ -1,0 +1,304 @@
+"""Backend: the public operations, and the abstract kernels behind them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import convolution, elementwise
+from .arrays import Arrays
+from .convolution import GRADIENT_NAMES, Gradients, Kernel
+from .dtypes import Array, DType
+from .geometry import Geometry
+from .options import Options, PerAxis, freeze, freeze_options
+from .plan import Plan
+from .prepared import PreparedConvolution
+from .threads import thread_count
+
+__all__ = ["Backend", "Description", "Gradients"]
+
+_NUMPY_ARRAYS = Arrays()
+
+
+class Description(NamedTuple):
+    """What a backend runs on. `None` means that another library, such as BLAS, decides."""
+
+    vector_bits: int | None = None
+    threads: int | None = None
+    device: str = "cpu"
+
+
+class Backend(ABC):
+    """Convolution, its gradients and the small operations around it.
+
+    Get one from [`get_backend`][convref.get_backend]. To write one, subclass this and fill in
+    the abstract kernels, whose names start with an underscore. A kernel's arrays are channels
+    first, C-contiguous, all float32 or all float64, and have no empty axis. They may be
+    read-only. It returns a new array of their dtype, and neither changes nor keeps them.
+
+    Attributes:
+        name: The name that the backend is registered under, or else its class's.
+        threads: The size of convref's own thread pool.
+        accuracy: The error model. `"componentwise"` bounds each output by its own terms.
+    """
+
+    accuracy: ClassVar[str] = "componentwise"
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.name = type(self).__name__
+        self.threads = thread_count(threads)
+
+    def __repr__(self) -> str:
+        return f"<convref backend {self.name!r}>"
+
+    # Convolution. NaN and infinity are results here, so NumPy is told not to warn of them.
+
+    @np.errstate(all="ignore")
+    def convolve(
+        self,
+        x: ArrayLike,
+        w: ArrayLike,
+        bias: ArrayLike | None = None,
+        *,
+        out: Array | None = None,
+        **options: Unpack[Options],
+    ) -> Array:
+        """Slide the filters w over x, without flipping them, and add the bias.
+
+        >>> import convref
+        >>> be = convref.get_backend("numpy")
+        >>> be.convolve([[1, 2, 3, 4, 5]], [[[1, 1, 1]]], stride=2, padding="same")
+        array([[3., 9., 9.]])
+
+        Args:
+            x: The input, `(batch, channels, *size)` by default. The batch axis is optional.
+            w: The filters, `(out_channels, channels // groups, *kernel_size)` by default.
+            bias: One value per output channel.
+            out: An array of the result's shape and dtype to write into and return.
+
+        Returns:
+            The output, in the layout of x.
+        """
+        arrays = self._arrays(x, w, bias)
+        inputs, weights = arrays.operand("x", x), arrays.operand("w", w)
+        offsets = None if bias is None else arrays.operand("bias", bias)
+
+        def bind(plan: Plan, dtype: DType) -> Kernel:
+            w, bias = convolution.kernel_weights(arrays, weights, offsets, plan, dtype)
+            return lambda x, geometry: self._convolve(x, w, bias, geometry)
+
+        frozen = freeze_options(options)
+        y: Array = convolution.forward(arrays, bind, inputs, weights, offsets, frozen, out)
+        return y
+
+    @np.errstate(all="ignore")
+    def convolve_gradient(
+        self,
+        x: ArrayLike,
+        w: ArrayLike,
+        dy: ArrayLike,
+        *,
+        wrt: str | Iterable[str] = GRADIENT_NAMES,
+        out: tuple[Array | None, Array | None, Array | None] | None = None,
+        **options: Unpack[Options],
+    ) -> Gradients:
+        """Return the gradients of `sum(convolve(x, w, bias) * dy)`.
+
+        >>> import convref
+        >>> be = convref.get_backend("numpy")
+        >>> be.convolve_gradient([[1, 2, 3]], [[[1, 10]]], [[1, 1]], wrt=("x", "w"))
+        Gradients(dx=array([[ 1., 11., 10.]]), dw=array([[[3., 5.]]]), db=None)
+
+        Args:
+            x: The forward call's input.
+            w: The forward call's filters.
+            dy: The gradient at the output, with exactly the output's shape.
+            wrt: Which of `"x"`, `"w"` and `"bias"` to compute.
+            out: Arrays for `(dx, dw, db)`, or `None` for any. They are overwritten, not added to.
+        """
+        arrays = self._arrays(x, w, dy)
+        operands = arrays.operand("x", x), arrays.operand("w", w), arrays.operand("dy", dy)
+        return convolution.gradient(self, arrays, *operands, freeze_options(options), wrt, out)
+
+    @np.errstate(all="ignore")
+    def convolve_transpose(
+        self,
+        x: ArrayLike,
+        w: ArrayLike,
+        bias: ArrayLike | None = None,
+        *,
+        output_padding: PerAxis = 0,
+        out: Array | None = None,
+        **options: Unpack[Options],
+    ) -> Array:
+        """Return the `dx` of the convolution with the same w and options, plus the bias.
+
+        >>> import convref
+        >>> be = convref.get_backend("numpy")
+        >>> be.convolve_transpose([[1, 2]], [[[1, 10, 100]]], stride=2)
+        array([[  1.,  10., 102.,  20., 200.]])
+
+        Args:
+            x: The input, which plays the part of `dy`.
+            w: The filters, `(channels, out_channels // groups, *kernel_size)` by default.
+            bias: One value per output channel.
+            output_padding: Cells added at the end of each axis, below `max(stride, dilation)`.
+            out: An array of the result's shape and dtype to write into and return.
+        """
+        arrays = self._arrays(x, w, bias)
+        inputs, weights = arrays.operand("x", x), arrays.operand("w", w)
+        offsets = None if bias is None else arrays.operand("bias", bias)
+        frozen, extra = freeze_options(options), freeze("output_padding", output_padding)
+        y: Array = convolution.transpose(self, arrays, inputs, weights, offsets, frozen, extra, out)
+        return y
+
+    def prepare(
+        self, w: ArrayLike, bias: ArrayLike | None = None, **options: Unpack[Options]
+    ) -> PreparedConvolution:
+        """Copy the weights and check the options once, for many calls on any batch and size.
+
+        >>> import convref
+        >>> difference = convref.get_backend("numpy").prepare([[[-1, 1]]])
+        >>> difference([[1, 4, 9, 16]])
+        array([[3., 5., 7.]])
+        """
+        return PreparedConvolution(self, w, bias, freeze_options(options))
+
+    # Activations and arithmetic
+
+    def relu(self, x: ArrayLike, *, out: Array | None = None) -> Array:
+        """Return `max(x, 0)`. NaN stays NaN."""
+        return self._apply(self._relu, {"x": x}, out)
+
+    def tanh(self, x: ArrayLike, *, out: Array | None = None) -> Array:
+        """Return the hyperbolic tangent."""
+        return self._apply(self._tanh, {"x": x}, out)
+
+    def sigmoid(self, x: ArrayLike, *, out: Array | None = None) -> Array:
+        """Return `1 / (1 + exp(-x))`, without overflow."""
+        return self._apply(self._sigmoid, {"x": x}, out)
+
+    def softmax(self, x: ArrayLike, axis: int = -1, *, out: Array | None = None) -> Array:
+        """Return `exp(x) / sum(exp(x))` along an axis, without overflow.
+
+        A logit of `-inf` gives exactly 0. A row of all `-inf`, or with `+inf` or NaN, is all NaN.
+        """
+        return self._apply(self._softmax, {"x": x}, out, axis=axis)
+
+    def relu_gradient(self, y: ArrayLike, dy: ArrayLike, *, out: Array | None = None) -> Array:
+        """Return 0 where the forward output `y <= 0`, else dy."""
+        return self._apply(self._relu_gradient, {"y": y, "dy": dy}, out)
+
+    def tanh_gradient(self, y: ArrayLike, dy: ArrayLike, *, out: Array | None = None) -> Array:
+        """Return `dy * (1 - y * y)`, where y is the forward output."""
+        return self._apply(self._tanh_gradient, {"y": y, "dy": dy}, out)
+
+    def sigmoid_gradient(self, y: ArrayLike, dy: ArrayLike, *, out: Array | None = None) -> Array:
+        """Return `dy * y * (1 - y)`, where y is the forward output."""
+        return self._apply(self._sigmoid_gradient, {"y": y, "dy": dy}, out)
+
+    def softmax_gradient(
+        self, y: ArrayLike, dy: ArrayLike, axis: int = -1, *, out: Array | None = None
+    ) -> Array:
+        """Return `y * (dy - sum(y * dy))` along an axis, where y is the forward output."""
+        return self._apply(self._softmax_gradient, {"y": y, "dy": dy}, out, axis=axis)
+
+    def add(self, a: ArrayLike, b: ArrayLike, *, out: Array | None = None) -> Array:
+        """Return `a + b`, with NumPy's broadcasting."""
+        return self._apply(self._add, {"a": a, "b": b}, out, broadcast=True)
+
+    def multiply(self, a: ArrayLike, b: ArrayLike, *, out: Array | None = None) -> Array:
+        """Return `a * b`, with NumPy's broadcasting."""
+        return self._apply(self._multiply, {"a": a, "b": b}, out, broadcast=True)
+
+    def negate(self, x: ArrayLike, *, out: Array | None = None) -> Array:
+        """Return `-x`."""
+        return self._apply(self._negate, {"x": x}, out)
+
+    def _apply(self, kernel: Any, values: dict[str, Any], out: Any, **how: Any) -> Array:
+        result: Array = elementwise.apply(
+            self._arrays(*values.values()), kernel, values, out, **how
+        )
+        return result
+
+    # Optional hooks
+
+    def describe(self) -> Description:
+        """Say what this backend runs on."""
+        return Description()
+
+    def algorithm(self, geometry: Geometry) -> str:
+        """Name the method that computes this convolution."""
+        return "direct"
+
+    def _prepare(self, w: Array, bias: Array | None, groups: int) -> Kernel:
+        """Return a function `(x, geometry) -> y`. It may pack w and the bias, and keep them."""
+        return lambda x, geometry: self._convolve(x, w, bias, geometry)
+
+    def _arrays(self, *values: Any) -> Arrays:
+        """Return the front's tools for a call with these arguments."""
+        return _NUMPY_ARRAYS
+
+    # Kernels. See `convref.geometry` for the letters.
+
+    @abstractmethod
+    def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+        """x (N, C, *input_size), w (O, I, *kernel_size), bias (O,) -> y (N, O, *output_size)."""
+
+    @abstractmethod
+    def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
+        """dy (N, O, *output_size), w (O, I, *kernel_size) -> dx (N, C, *input_size)."""
+
+    @abstractmethod
+    def _weight_gradient(self, x: Array, dy: Array, geometry: Geometry) -> Array:
+        """x (N, C, *input_size), dy (N, O, *output_size) -> dw (O, I, *kernel_size)."""
+
+    @abstractmethod
+    def _bias_gradient(self, dy: Array) -> Array:
+        """dy (N, O, *output_size) -> db (O,)."""
+
+    @abstractmethod
+    def _relu(self, x: Array) -> Array:
+        """`relu` of an array with one or more axes."""
+
+    @abstractmethod
+    def _tanh(self, x: Array) -> Array:
+        """`tanh` of an array with one or more axes."""
+
+    @abstractmethod
+    def _sigmoid(self, x: Array) -> Array:
+        """`sigmoid` of an array with one or more axes."""
+
+    @abstractmethod
+    def _softmax(self, x: Array) -> Array:
+        """`softmax` along the last axis."""
+
+    @abstractmethod
+    def _relu_gradient(self, y: Array, dy: Array) -> Array:
+        """`relu_gradient` of two arrays of one shape."""
+
+    @abstractmethod
+    def _tanh_gradient(self, y: Array, dy: Array) -> Array:
+        """`tanh_gradient` of two arrays of one shape."""
+
+    @abstractmethod
+    def _sigmoid_gradient(self, y: Array, dy: Array) -> Array:
+        """`sigmoid_gradient` of two arrays of one shape."""
+
+    @abstractmethod
+    def _softmax_gradient(self, y: Array, dy: Array) -> Array:
+        """`softmax_gradient` along the last axis."""
+
+    @abstractmethod
+    def _add(self, a: Array, b: Array) -> Array:
+        """`add` of two arrays of one shape. Either may be a broadcast view, with zero strides."""
+
+    @abstractmethod
+    def _multiply(self, a: Array, b: Array) -> Array:
+        """`multiply` of two arrays of one shape. Either may be a broadcast view."""
+
+    @abstractmethod
+    def _negate(self, x: Array) -> Array:
+        """`negate` of an array with one or more axes."""

@@ -1,0 +1,196 @@
+"""The front of every convolution: check and normalise once, call a kernel, restore the layout."""
+
+from collections.abc import Callable, Iterable
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .arrays import Arrays, check_size
+from .borders import add_border, fold_border
+from .dtypes import DType, Operand, compute_dtype
+from .geometry import Geometry, Shape
+from .options import FrozenOptions, PerAxis
+from .plan import Plan, plan_convolution, plan_transpose
+
+if TYPE_CHECKING:
+    from .backend import Backend
+
+GRADIENT_NAMES = ("x", "w", "bias")
+
+# The forward pass with its weights and bias bound: (x, geometry) -> y.
+Kernel = Callable[[Any, Geometry], Any]
+
+
+class Gradients(NamedTuple):
+    """The gradients of a convolution. One that was not asked for is `None`."""
+
+    dx: Any
+    dw: Any
+    db: Any
+
+
+def forward(
+    arrays: Arrays,
+    bind: Callable[[Plan, DType], Kernel],
+    x: Operand,
+    w: Operand,
+    bias: Operand | None,
+    options: FrozenOptions,
+    out: Any,
+) -> Any:
+    """Convolve x, with a kernel that `bind` makes for the plan and the compute dtype."""
+    plan = plan_convolution(x.array.shape, w.array.shape, options)
+    geometry = plan.geometry
+    check_bias(bias, geometry.out_channels)
+    dtype = arrays.result_dtype(x, w, bias)
+    compute = compute_dtype(dtype)
+    check_size(*plan.largest, compute)
+    if out is not None:
+        arrays.check_out("out", out, plan.y_shape, dtype)
+
+    if geometry.is_empty:
+        y = _add_bias(arrays, arrays.xp.zeros(geometry.y_shape, compute), bias)
+    else:
+        y = bind(plan, compute)(_kernel_input(arrays, x, plan, compute), geometry)
+    return arrays.deliver(plan.x_order.to_caller(y), dtype, out)
+
+
+def gradient(
+    backend: "Backend",
+    arrays: Arrays,
+    x: Operand,
+    w: Operand,
+    dy: Operand,
+    options: FrozenOptions,
+    wrt: str | Iterable[str],
+    out: Any,
+) -> Gradients:
+    """Compute the gradients that `wrt` names."""
+    plan = plan_convolution(x.array.shape, w.array.shape, options)
+    geometry = plan.geometry
+    if dy.array.shape != plan.y_shape:
+        raise ValueError(
+            f"dy has shape {dy.array.shape} but the output has shape {plan.y_shape} "
+            f"(x has shape {x.array.shape} and w {w.array.shape}); pass the forward call's options"
+        )
+    dtype = arrays.result_dtype(x, w, dy)
+    compute = compute_dtype(dtype)
+    check_size(*plan.largest, compute)
+    shapes = {"x": x.array.shape, "w": w.array.shape, "bias": (geometry.out_channels,)}
+    outs = _gradient_outs(arrays, out, {name: shapes[name] for name in _wanted(wrt)}, dtype)
+
+    upstream = arrays.contiguous(plan.x_order.to_kernel(dy.array), compute)
+    results = {}
+    if "w" in outs and not geometry.is_empty:
+        dw = backend._weight_gradient(_kernel_input(arrays, x, plan, compute), upstream, geometry)
+        results["w"] = plan.w_order.to_caller(dw)
+    if "x" in outs and not geometry.is_empty:
+        weights = arrays.contiguous(plan.w_order.to_kernel(w.array), compute)
+        dx = backend._input_gradient(upstream, weights, geometry)
+        results["x"] = plan.x_order.to_caller(
+            fold_border(arrays, dx, plan.border, plan.padding_mode)
+        )
+    if "bias" in outs and upstream.size:
+        results["bias"] = backend._bias_gradient(upstream)
+
+    delivered = {}
+    for name, target in outs.items():
+        # No kernel ran where there were no terms to sum.
+        result = results.pop(name) if name in results else arrays.xp.zeros(shapes[name], compute)
+        delivered[name] = arrays.deliver(result, dtype, target)
+    return Gradients(*map(delivered.get, GRADIENT_NAMES))
+
+
+def transpose(
+    backend: "Backend",
+    arrays: Arrays,
+    x: Operand,
+    w: Operand,
+    bias: Operand | None,
+    options: FrozenOptions,
+    output_padding: PerAxis,
+    out: Any,
+) -> Any:
+    """Compute a transposed convolution as the input gradient of the plain one, with x as dy."""
+    plan = plan_transpose(x.array.shape, w.array.shape, options, output_padding)
+    geometry = plan.geometry
+    check_bias(bias, geometry.in_channels)
+    dtype = arrays.result_dtype(x, w, bias)
+    compute = compute_dtype(dtype)
+    check_size("the output", geometry.x_shape, compute)
+    check_size(*plan.largest, compute)
+    if out is not None:
+        arrays.check_out("out", out, plan.x_order.caller_shape(geometry.x_shape), dtype)
+
+    if geometry.is_empty:
+        y = arrays.xp.zeros(geometry.x_shape, compute)
+    else:
+        dy = plan.x_order.to_kernel(x.array)
+        if dy.shape != geometry.y_shape:
+            # An output_padding of a stride or more makes room for windows that x has no value for.
+            dy = arrays.xp.pad(dy, [(0, n - m) for n, m in zip(geometry.y_shape, dy.shape)])
+        weights = arrays.contiguous(plan.w_order.to_kernel(w.array), compute)
+        y = backend._input_gradient(arrays.contiguous(dy, compute), weights, geometry)
+    return arrays.deliver(plan.x_order.to_caller(_add_bias(arrays, y, bias)), dtype, out)
+
+
+def check_bias(bias: Operand | None, channels: int) -> None:
+    """Refuse a bias that is not one value per output channel."""
+    if bias is not None and bias.array.shape != (channels,):
+        raise ValueError(
+            f"bias has shape {bias.array.shape} but needs shape {(channels,)}: "
+            "one value per output channel"
+        )
+
+
+def kernel_weights(
+    arrays: Arrays, w: Operand, bias: Operand | None, plan: Plan, dtype: DType
+) -> tuple[Any, Any]:
+    """Return w and the bias, or None, in the form that kernels take."""
+    weights = arrays.contiguous(plan.w_order.to_kernel(w.array), dtype)
+    return weights, bias and arrays.contiguous(bias.array, dtype)
+
+
+def _kernel_input(arrays: Arrays, x: Operand, plan: Plan, dtype: DType) -> Any:
+    array = plan.x_order.to_kernel(x.array)
+    if plan.border:
+        array = add_border(arrays, array, plan.border, plan.padding_mode)
+    return arrays.contiguous(array, dtype)
+
+
+def _add_bias(arrays: Arrays, y: Any, bias: Operand | None) -> Any:
+    if bias is not None:
+        # y is fresh, so NumPy may add in place; JAX arrays rebind.
+        y += arrays.contiguous(bias.array, y.dtype).reshape(y.shape[1], *[1] * (y.ndim - 2))
+    return y
+
+
+def _wanted(wrt: str | Iterable[str]) -> list[Any]:
+    names = list(wrt) if isinstance(wrt, Iterable) and not isinstance(wrt, str) else [wrt]
+    if not all(isinstance(name, str) and name in GRADIENT_NAMES for name in names):
+        raise ValueError(f"wrt={wrt!r} must be one or more of {GRADIENT_NAMES}")
+    return names
+
+
+def _gradient_outs(
+    arrays: Arrays, out: Any, wanted: dict[str, Shape], dtype: DType
+) -> dict[str, Any]:
+    """Check a triple of `out` arrays, and return the array or None for each wanted gradient."""
+    outs = dict.fromkeys(wanted)
+    if out is None:
+        return outs
+    if not isinstance(out, (tuple, list)) or len(out) != 3:
+        raise TypeError("out must be a triple (dx, dw, db) of arrays, with None for any to omit")
+    given = {}
+    for name, field, target in zip(GRADIENT_NAMES, Gradients._fields, out):
+        if target is None:
+            continue
+        if name not in wanted:
+            raise ValueError(f"out has an array for {field}, but wrt does not name {name!r}")
+        arrays.check_out(f"out's {field}", target, wanted[name], dtype)
+        outs[name] = given[field] = target
+    for first, second in combinations(given, 2):
+        if np.shares_memory(given[first], given[second]):
+            raise ValueError(f"out's {first} and {second} overlap, so one would be lost")
+    return outs

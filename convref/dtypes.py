@@ -1,0 +1,53 @@
+"""Which dtypes are accepted, which one comes back, and which one the kernels compute in."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+
+class Operand(NamedTuple):
+    """An argument as an array. A weak one, a Python scalar or list, takes the others' dtype."""
+
+    array: Any
+    weak: bool
+
+
+def as_operand(name: str, value: Any) -> Operand:
+    """Return an argument as a NumPy array of real numbers, without a copy where possible."""
+    if type(value) is np.ndarray:
+        array, weak = value, False
+    elif isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        raise TypeError(f"{name} is a masked array; choose its hidden values with {name}.filled()")
+    else:
+        weak = isinstance(value, (int, float, list, tuple)) and not isinstance(value, np.generic)
+        try:
+            array = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    check_dtype(name, array.dtype)
+    return Operand(array, weak)
+
+
+def check_dtype(name: str, dtype: DType) -> None:
+    """Refuse all but bool, integers, float16, float32 and float64."""
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise TypeError(
+            f"{name} has dtype {dtype}; convref takes bool, integers, float16, float32 and float64"
+        )
+
+
+@lru_cache(maxsize=256)
+def promote(*dtypes: DType) -> DType:
+    """Return NumPy's common dtype if it is a float, else float64, so that integers never wrap."""
+    common = np.result_type(*dtypes, np.bool_)
+    return common if common.kind == "f" else np.dtype(np.float64)
+
+
+def compute_dtype(dtype: DType) -> DType:
+    """Return the dtype that kernels use for a result: float16 is computed in float32."""
+    return dtype if dtype.itemsize >= 4 else np.dtype(np.float32)

@@ -1,0 +1,146 @@
+"""One checked, frozen description of a convolution, as every kernel sees it.
+
+The legend for all of convref:
+
+    N  batch              x   (N, C, *input_size)        the input
+    C  input channels     w   (O, I, *kernel_size)       the weights
+    O  output channels    y   (N, O, *output_size)       the output
+    G  groups             dx, dw, dy                     gradients, shaped as x, w, y
+    I  C / G              bias, db   (O,)
+
+A *cell* is a spatial index into x, a *position* one into y, and a *tap* one into w.
+Along each axis, tap t at position p reads the cell `p * stride + t * dilation - before`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+Shape = tuple[int, ...]
+Pads = tuple[tuple[int, int], ...]
+
+
+def window_size(kernel_size: Shape, dilation: Shape) -> Shape:
+    """Return the cells from a dilated kernel's first tap to its last, per axis."""
+    return tuple(d * (k - 1) + 1 for k, d in zip(kernel_size, dilation))
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The sizes of one convolution: channels first, zero padding, one entry per spatial axis.
+
+    >>> geometry = Geometry((1, 3, 7), (4, 3, 3), stride=(2,), padding=((1, 1),), dilation=(1,))
+    >>> geometry.y_shape
+    (1, 4, 4)
+
+    Attributes:
+        x_shape: `(batch, in_channels, *input_size)`.
+        w_shape: `(out_channels, in_channels // groups, *kernel_size)`.
+        stride: Cells from one window to the next.
+        padding: Zero cells `(before, after)` the input.
+        dilation: Cells from one tap to the next.
+        groups: Blocks of channels that do not mix.
+    """
+
+    x_shape: Shape
+    w_shape: Shape
+    stride: Shape
+    padding: Pads
+    dilation: Shape
+    groups: int = 1
+
+    def __post_init__(self) -> None:
+        per_axis = (self.input_size, self.stride, self.padding, self.dilation)
+        if self.ndim < 1 or any(len(values) != self.ndim for values in per_axis):
+            raise ValueError(f"{self} needs one entry per spatial axis of w in every field")
+        if min(*self.stride, *self.dilation, self.groups) < 1 or min(map(min, self.padding)) < 0:
+            raise ValueError(f"{self} needs positive steps and groups, and no negative padding")
+        if min(self.kernel_size) < 1:
+            raise ValueError(f"the kernel has no taps: its size is {self.kernel_size}")
+        if self.in_channels != self.w_shape[1] * self.groups or self.out_channels % self.groups:
+            raise ValueError(
+                f"groups={self.groups} does not fit {self.in_channels} input channels and "
+                f"{self.out_channels} filters of {self.w_shape[1]} channels each"
+            )
+        if any(window > size for window, size in zip(self.window_size, self.padded_size)):
+            raise ValueError(
+                f"the kernel {self.kernel_size} with dilation={self.dilation} spans "
+                f"{self.window_size} cells, but the padded input has only {self.padded_size}; "
+                "add padding or use a smaller kernel"
+            )
+
+    @property
+    def ndim(self) -> int:
+        """The number of spatial axes."""
+        return len(self.w_shape) - 2
+
+    @property
+    def batch(self) -> int:
+        """The number of samples."""
+        return self.x_shape[0]
+
+    @property
+    def in_channels(self) -> int:
+        """The channels of x, over all groups."""
+        return self.x_shape[1]
+
+    @property
+    def out_channels(self) -> int:
+        """The channels of y, over all groups."""
+        return self.w_shape[0]
+
+    @property
+    def group_in_channels(self) -> int:
+        """The channels of x in one group."""
+        return self.w_shape[1]
+
+    @property
+    def group_out_channels(self) -> int:
+        """The channels of y in one group."""
+        return self.out_channels // self.groups
+
+    @property
+    def input_size(self) -> Shape:
+        """The spatial shape of x."""
+        return self.x_shape[2:]
+
+    @property
+    def kernel_size(self) -> Shape:
+        """The spatial shape of w."""
+        return self.w_shape[2:]
+
+    @cached_property
+    def window_size(self) -> Shape:
+        """The cells that the dilated kernel spans."""
+        return window_size(self.kernel_size, self.dilation)
+
+    @cached_property
+    def padded_size(self) -> Shape:
+        """The spatial shape of x with its padding."""
+        return tuple(size + sum(pads) for size, pads in zip(self.input_size, self.padding))
+
+    @cached_property
+    def output_size(self) -> Shape:
+        """The spatial shape of y: the windows that fit in the padded input."""
+        axes = zip(self.padded_size, self.window_size, self.stride)
+        return tuple((size - window) // stride + 1 for size, window, stride in axes)
+
+    @cached_property
+    def y_shape(self) -> Shape:
+        """`(batch, out_channels, *output_size)`."""
+        return (self.batch, self.out_channels, *self.output_size)
+
+    @property
+    def terms(self) -> int:
+        """The products that are summed for one output."""
+        return prod(self.w_shape[1:])
+
+    @property
+    def flops(self) -> int:
+        """Multiplications plus additions in the forward pass, taps on padding included."""
+        return 2 * self.terms * prod(self.y_shape)
+
+    @cached_property
+    def is_empty(self) -> bool:
+        """Whether x or w has no entries. Kernels never get such a geometry."""
+        return 0 in self.x_shape or 0 in self.w_shape

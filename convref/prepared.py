@@ -1,0 +1,74 @@
+"""A convolution whose weights are copied and packed once, for many calls."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import convolution
+from .arrays import check_size
+from .convolution import GRADIENT_NAMES, Gradients, Kernel
+from .dtypes import Array, DType, Operand
+from .options import FrozenOptions
+from .plan import Plan, plan_filters
+
+if TYPE_CHECKING:
+    from .backend import Backend
+
+
+class PreparedConvolution:
+    """What [`Backend.prepare`][convref.Backend.prepare] returns. Call it with any x.
+
+    Later edits to the arrays that it was made from do not reach it, and many threads may call it
+    at once.
+    """
+
+    def __init__(
+        self, backend: "Backend", w: ArrayLike, bias: ArrayLike | None, options: FrozenOptions
+    ) -> None:
+        arrays = backend._arrays(w, bias)
+        weights = arrays.operand("w", w)
+        self._filters = plan_filters(weights.array.shape, options)
+        check_size("w", weights.array.shape, weights.array.dtype)
+        self._backend, self._options = backend, options
+        self._w = _copy(weights)
+        self._bias = None if bias is None else _copy(arrays.operand("bias", bias))
+        convolution.check_bias(self._bias, self._filters.w_shape[0])
+        # The dtype depends on x too, so the weights are packed for each one that comes up.
+        self._kernels: dict[DType, Kernel] = {}
+
+    @np.errstate(all="ignore")
+    def __call__(self, x: ArrayLike, out: Array | None = None) -> Array:
+        """Return what `convolve` returns for this x."""
+        arrays = self._backend._arrays(x, self._w.array, self._bias and self._bias.array)
+        operand = arrays.operand("x", x)
+        y: Array = convolution.forward(
+            arrays, self._bind, operand, self._w, self._bias, self._options, out
+        )
+        return y
+
+    @np.errstate(all="ignore")
+    def gradient(
+        self,
+        x: ArrayLike,
+        dy: ArrayLike,
+        *,
+        wrt: str | Iterable[str] = GRADIENT_NAMES,
+        out: tuple[Array | None, Array | None, Array | None] | None = None,
+    ) -> Gradients:
+        """Return what `convolve_gradient` returns for this x and dy."""
+        arrays = self._backend._arrays(x, self._w.array, dy)
+        operands = arrays.operand("x", x), self._w, arrays.operand("dy", dy)
+        return convolution.gradient(self._backend, arrays, *operands, self._options, wrt, out)
+
+    def _bind(self, plan: Plan, dtype: DType) -> Kernel:
+        if dtype not in self._kernels:
+            arrays = self._backend._arrays(self._w.array, self._bias and self._bias.array)
+            w, bias = convolution.kernel_weights(arrays, self._w, self._bias, plan, dtype)
+            self._kernels[dtype] = self._backend._prepare(w, bias, self._filters.groups)
+        return self._kernels[dtype]
+
+
+def _copy(operand: Operand) -> Operand:
+    return Operand(operand.array.copy(), operand.weak)

@@ -1,0 +1,93 @@
+"""convref's thread pool, for kernels that release the GIL.
+
+The calling thread works too, and takes the pieces that a busy or sleeping helper has not taken,
+so a call never waits for the pool to become free.
+"""
+
+import contextvars
+import os
+import threading
+from collections.abc import Callable
+from functools import cache, partial
+from numbers import Integral
+from queue import SimpleQueue
+
+MAX_THREADS = 1024
+
+
+def thread_count(threads: int | None = None) -> int:
+    """Return `threads`, else the environment's setting, else the CPUs that this process may use."""
+    if threads is not None:
+        if not isinstance(threads, Integral) or isinstance(threads, bool):
+            raise TypeError(f"threads={threads!r} must be an integer")
+        return _checked("threads", str(threads))
+    if setting := os.environ.get("CONVREF_NUM_THREADS", "").strip():
+        return _checked("CONVREF_NUM_THREADS", setting)
+    # OpenMP allows one count per nesting level. A value meant for other programs is no error here.
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if _is_count(outermost):
+        return int(outermost)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def share_work(task: Callable[[int], object], pieces: int, threads: int) -> None:
+    """Call `task(0)` to `task(pieces - 1)` on up to `threads` threads, and wait for them all."""
+    helpers = min(threads, pieces) - 1
+    if helpers < 1:
+        for piece in range(pieces):
+            task(piece)
+        return
+
+    unclaimed = list(reversed(range(pieces)))
+    outcomes: SimpleQueue[Exception | None] = SimpleQueue()
+
+    def work() -> None:
+        while True:
+            try:
+                piece = unclaimed.pop()  # atomic, so no two threads get the same piece
+            except IndexError:
+                return
+            try:
+                task(piece)
+            except Exception as error:
+                outcomes.put(error)
+            else:
+                outcomes.put(None)
+
+    inbox = _pool(threads)
+    try:
+        for _ in range(helpers):
+            inbox.put(partial(contextvars.copy_context().run, work))  # carries numpy.errstate
+        work()
+    finally:
+        unclaimed.clear()  # after Ctrl-C, helpers stop at the end of their piece
+    for error in [outcomes.get() for _ in range(pieces)]:
+        if error is not None:
+            raise error
+
+
+@cache
+def _pool(threads: int) -> SimpleQueue[Callable[[], None]]:
+    inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            inbox.get()()
+
+    for _ in range(threads - 1):
+        threading.Thread(target=serve, name="convref", daemon=True).start()
+    return inbox
+
+
+def _is_count(text: str) -> bool:
+    return text.isdecimal() and 1 <= int(text) <= MAX_THREADS
+
+
+def _checked(name: str, text: str) -> int:
+    if not _is_count(text):
+        raise ValueError(f"{name}={text} must be a whole number from 1 to {MAX_THREADS}")
+    return int(text)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork

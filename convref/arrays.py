@@ -16,7 +16,7 @@ class Arrays:
     """The front's tools for NumPy arrays.
 
     Attributes:
-        xp: The array namespace, for `pad`, `zeros`, `broadcast_to` and `moveaxis`.
+        xp: The array namespace, for `pad`, `take`, `zeros` and `broadcast_to`.
     """
 
     xp: ModuleType = np
@@ -33,6 +33,10 @@ class Arrays:
         """Return an array as kernels want it: C-contiguous, aligned, in native byte order."""
         array = np.asarray(array, dtype, order="C")
         return array if array.flags.aligned else array.copy()
+
+    def copy(self, array: Any) -> Any:
+        """Return an operand's values, safe from whatever the caller later does to it."""
+        return array.copy()
 
     def add_at(self, array: Any, index: tuple[Any, ...], values: Any) -> Any:
         """Return `array` with `values` added at `index`, repeats included. It may reuse `array`."""
@@ -60,7 +64,12 @@ class Arrays:
         return out
 
 
+def extent(shape: Shape) -> int:
+    """Return the entries in a shape or, if it has none, the length of its longest axis."""
+    return prod(shape) or max(shape)
+
+
 def check_size(name: str, shape: Shape, dtype: DType) -> None:
     """Refuse an array that no machine could hold, before anything is allocated."""
-    if (prod(shape) or max(shape)) * dtype.itemsize > MAX_BYTES:
+    if extent(shape) * dtype.itemsize > MAX_BYTES:
         raise ValueError(f"{name} would have shape {shape} in {dtype}, over the 2**40 byte limit")

@@ -11,7 +11,13 @@ from .geometry import Pads
 
 def add_border(arrays: Arrays, x: Any, border: Pads, mode: str) -> Any:
     """Return x (N, C, *size) with cells repeated around its spatial axes."""
-    return arrays.xp.pad(x, ((0, 0), (0, 0), *border), mode=mode)
+    if all(max(pair) < size for pair, size in zip(border, x.shape[2:])):
+        return arrays.xp.pad(x, ((0, 0), (0, 0), *border), mode=mode)
+    # `pad` builds a wider border piece by piece, and JAX would compile every piece.
+    for axis, (before, after) in enumerate(border, start=2):
+        size = x.shape[axis]
+        x = arrays.xp.take(x, repeated_cells(np.arange(-before, size + after), size, mode), axis)
+    return x
 
 
 def fold_border(arrays: Arrays, dx: Any, border: Pads, mode: str) -> Any:

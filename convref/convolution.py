@@ -126,7 +126,7 @@ def transpose(
     if geometry.is_empty:
         y = arrays.xp.zeros(geometry.x_shape, compute)
     else:
-        dy = plan.x_order.to_kernel(x.array)
+        dy = _kernel_input(arrays, x, plan, compute)
         if dy.shape != geometry.y_shape:
             # An output_padding of a stride or more makes room for windows that x has no value for.
             dy = arrays.xp.pad(dy, [(0, n - m) for n, m in zip(geometry.y_shape, dy.shape)])
@@ -153,10 +153,10 @@ def kernel_weights(
 
 
 def _kernel_input(arrays: Arrays, x: Operand, plan: Plan, dtype: DType) -> Any:
-    array = plan.x_order.to_kernel(x.array)
-    if plan.border:
-        array = add_border(arrays, array, plan.border, plan.padding_mode)
-    return arrays.contiguous(array, dtype)
+    array = arrays.contiguous(plan.x_order.to_kernel(x.array), dtype)
+    if not plan.border:
+        return array
+    return arrays.contiguous(add_border(arrays, array, plan.border, plan.padding_mode), dtype)
 
 
 def _add_bias(arrays: Arrays, y: Any, bias: Operand | None) -> Any:

@@ -21,8 +21,8 @@ def as_operand(name: str, value: Any) -> Operand:
     """Return an argument as a NumPy array of real numbers, without a copy where possible."""
     if type(value) is np.ndarray:
         array, weak = value, False
-    elif isinstance(value, np.ndarray) and hasattr(value, "mask"):
-        raise TypeError(f"{name} is a masked array; choose its hidden values with {name}.filled()")
+    elif _has_mask(value):
+        raise TypeError(f"{name} holds a masked array; choose its hidden values with .filled()")
     else:
         weak = isinstance(value, (int, float, list, tuple)) and not isinstance(value, np.generic)
         try:
@@ -31,6 +31,13 @@ def as_operand(name: str, value: Any) -> Operand:
             raise ValueError(f"{name} is not a rectangular array: {error}") from None
     check_dtype(name, array.dtype)
     return Operand(array, weak)
+
+
+def _has_mask(value: Any) -> bool:
+    """Look inside lists of arrays too, since `numpy.asarray` would drop their masks silently."""
+    if isinstance(value, (list, tuple)) and value and not np.isscalar(value[0]):
+        return any(map(_has_mask, value))
+    return isinstance(value, np.ndarray) and hasattr(value, "mask")
 
 
 def check_dtype(name: str, dtype: DType) -> None:

@@ -38,8 +38,8 @@ def apply(
     if 0 in shape:
         result = xp.zeros(shape, compute)
     elif axis is not None:
-        rows = [arrays.contiguous(xp.moveaxis(array, axis, -1), compute) for array in inputs]
-        result = xp.moveaxis(kernel(*rows), -1, axis)
+        rows = [arrays.contiguous(array.swapaxes(axis, -1), compute) for array in inputs]
+        result = kernel(*rows).swapaxes(axis, -1)
     else:
         kernel_shape = shape or (1,)
         inputs = [arrays.contiguous(array, compute) for array in inputs]

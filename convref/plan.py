@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from math import prod
 from typing import Unpack
 
+from .arrays import extent
 from .geometry import Geometry, Pads, Shape, window_size
 from .layouts import AxisOrder, fit_input, parse_layouts
 from .options import (
@@ -67,7 +67,7 @@ class Plan:
         g = self.geometry
         padded = (g.batch, g.in_channels, *g.padded_size)
         shapes = {"the padded input": padded, "the output": g.y_shape, "w": g.w_shape}
-        return max(shapes.items(), key=lambda item: prod(max(size, 1) for size in item[1]))
+        return max(shapes.items(), key=lambda item: extent(item[1]))
 
 
 @lru_cache(maxsize=256)
@@ -124,7 +124,7 @@ def plan_transpose(
     """Plan the convolution whose `dx` is the transposed convolution of x."""
     filters = plan_filters(w_shape, options)
     x_order = fit_input(filters.x_order, options.layout, x_shape, w_shape)
-    _check_channels(x_shape, w_shape, x_order, filters.w_shape[0], options)
+    _check_channels(x_shape, w_shape, x_order, filters.w_shape[0], options, transposed=True)
     if options.padding_mode != "zeros":
         raise ValueError(f"a transposed convolution takes no padding_mode={options.padding_mode!r}")
     batch, _, *positions = x_order.kernel_shape(x_shape)
@@ -204,14 +204,21 @@ def _transposed_size(positions: Shape, filters: Filters, output_padding: PerAxis
 
 
 def _check_channels(
-    x_shape: Shape, w_shape: Shape, order: AxisOrder, expected: int, options: FrozenOptions
+    x_shape: Shape,
+    w_shape: Shape,
+    order: AxisOrder,
+    expected: int,
+    options: FrozenOptions,
+    transposed: bool = False,
 ) -> None:
     axis = order.axes[0 if order.lacks_batch else 1]
     found = x_shape[axis]
     if found == expected:
         return
     hint = "check the layouts and groups"
-    if options.layout is None and x_shape[-1] in (expected, w_shape[-2] * options.groups):
+    if transposed:
+        hint = "a transposed convolution reads w as (in, out / groups, ...); " + hint
+    elif options.layout is None and x_shape[-1] in (expected, w_shape[-2] * options.groups):
         hint = "did you mean channels last, such as layout='NHWC' with a kernel_layout?"
     elif options.groups == 1 and expected and found and found % expected == 0:
         hint = f"did you mean groups={found // expected}?"

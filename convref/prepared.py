@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import convolution
-from .arrays import check_size
+from .arrays import Arrays, check_size
 from .convolution import GRADIENT_NAMES, Gradients, Kernel
 from .dtypes import Array, DType, Operand
 from .options import FrozenOptions
@@ -32,8 +32,8 @@ class PreparedConvolution:
         self._filters = plan_filters(weights.array.shape, options)
         check_size("w", weights.array.shape, weights.array.dtype)
         self._backend, self._options = backend, options
-        self._w = _copy(weights)
-        self._bias = None if bias is None else _copy(arrays.operand("bias", bias))
+        self._w = _copy(arrays, weights)
+        self._bias = None if bias is None else _copy(arrays, arrays.operand("bias", bias))
         convolution.check_bias(self._bias, self._filters.w_shape[0])
         # The dtype depends on x too, so the weights are packed for each one that comes up.
         self._kernels: dict[DType, Kernel] = {}
@@ -63,12 +63,15 @@ class PreparedConvolution:
         return convolution.gradient(self._backend, arrays, *operands, self._options, wrt, out)
 
     def _bind(self, plan: Plan, dtype: DType) -> Kernel:
-        if dtype not in self._kernels:
+        kernel = self._kernels.get(dtype)
+        if kernel is None:
             arrays = self._backend._arrays(self._w.array, self._bias and self._bias.array)
             w, bias = convolution.kernel_weights(arrays, self._w, self._bias, plan, dtype)
-            self._kernels[dtype] = self._backend._prepare(w, bias, self._filters.groups)
-        return self._kernels[dtype]
+            kernel = self._backend._prepare(w, bias, self._filters.groups)
+            if isinstance(w, np.ndarray):  # a JAX array may be a tracer, which dies with its trace
+                self._kernels[dtype] = kernel
+        return kernel
 
 
-def _copy(operand: Operand) -> Operand:
-    return Operand(operand.array.copy(), operand.weak)
+def _copy(arrays: Arrays, operand: Operand) -> Operand:
+    return Operand(arrays.copy(operand.array), operand.weak)

@@ -68,9 +68,9 @@ def _load(name: str) -> type[Backend]:
     if name not in _classes:
         point = _entry_points().get(name)
         if point is None:
-            raise ValueError(
-                f"no backend is named {name!r}; there are {', '.join(backend_names())}"
-            )
+            source = " (see CONVREF_BACKEND)" if name == os.environ.get("CONVREF_BACKEND") else ""
+            known = ", ".join(backend_names())
+            raise ValueError(f"no backend is named {name!r}{source}; there are {known}")
         try:
             loaded = point.load()
             if not (isinstance(loaded, type) and issubclass(loaded, Backend)):

@@ -39,9 +39,9 @@ def share_work(task: Callable[[int], object], pieces: int, threads: int) -> None
         return
 
     unclaimed = list(reversed(range(pieces)))
-    outcomes: SimpleQueue[Exception | None] = SimpleQueue()
+    outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
 
-    def work() -> None:
+    def work(reported: type[BaseException]) -> None:
         while True:
             try:
                 piece = unclaimed.pop()  # atomic, so no two threads get the same piece
@@ -49,7 +49,7 @@ def share_work(task: Callable[[int], object], pieces: int, threads: int) -> None
                 return
             try:
                 task(piece)
-            except Exception as error:
+            except reported as error:
                 outcomes.put(error)
             else:
                 outcomes.put(None)
@@ -57,8 +57,9 @@ def share_work(task: Callable[[int], object], pieces: int, threads: int) -> None
     inbox = _pool(threads)
     try:
         for _ in range(helpers):
-            inbox.put(partial(contextvars.copy_context().run, work))  # carries numpy.errstate
-        work()
+            # The context carries numpy.errstate. A helper reports all, or the caller would hang.
+            inbox.put(partial(contextvars.copy_context().run, work, BaseException))
+        work(Exception)
     finally:
         unclaimed.clear()  # after Ctrl-C, helpers stop at the end of their piece
     for error in [outcomes.get() for _ in range(pieces)]:

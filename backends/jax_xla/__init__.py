@@ -1,0 +1,14 @@
+"""Hand it to a compiler: write the formula once, and let JAX and XLA do the rest.
+
+`convolution.py` has the formulas, `arrays.py` the two kinds of call, NumPy's and JAX's, and
+`backend.py` joins them.
+"""
+
+try:
+    import jax  # noqa: F401
+except ImportError as error:
+    raise ImportError(f"{error}; install JAX with: pip install 'jax>=0.8'") from error
+
+from .backend import JaxBackend
+
+__all__ = ["JaxBackend"]

@@ -1,0 +1,78 @@
+"""The two kinds of call.
+
+With only NumPy operands, JAX is a hidden engine: NumPy's dtypes apply and a NumPy array comes
+back. With any JAX operand the call is part of the caller's JAX program, under JAX's rules.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, final
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from convref.arrays import Arrays
+from convref.dtypes import Array, DType, Operand, check_dtype
+from convref.geometry import Shape
+
+
+@contextmanager
+def as_hidden_engine() -> Iterator[None]:
+    """On this thread, allow float64 and compute at once, even while the caller traces a jit."""
+    with jax.enable_x64(True), jax.core.eval_context():
+        yield
+
+
+def compiled(formula: Callable[..., jax.Array], *static: str) -> Callable[..., Array]:
+    """Jit a formula, once per shape and `static` value. It returns its first argument's kind."""
+    jitted = jax.jit(formula, static_argnames=static)
+
+    @wraps(formula)
+    def kernel(first: Any, *others: Any) -> Any:
+        if isinstance(first, jax.Array):
+            return jitted(first, *others)
+        with as_hidden_engine():
+            return np.array(jitted(first, *others))  # a copy, since JAX's buffer is read-only
+
+    return kernel
+
+
+@final
+class JaxArrays(Arrays):
+    """The front's tools for a call with a JAX operand. Kernels then get only JAX arrays."""
+
+    xp = jnp
+
+    def operand(self, name: str, value: Any) -> Operand:
+        if not isinstance(value, jax.Array):
+            return super().operand(name, value)
+        check_dtype(name, value.dtype)
+        return Operand(value, jax.typeof(value).weak_type)
+
+    def result_dtype(self, *operands: Operand | None) -> DType:
+        strong = [each.array.dtype.name for each in operands if each and not each.weak]
+        common = jnp.result_type(*strong or [float])
+        return common if common.kind == "f" else jnp.result_type(float)
+
+    def contiguous(self, array: Any, dtype: DType) -> Any:
+        if not isinstance(array, jax.Array):
+            # JAX may share NumPy's memory and read it after the call returns, so give it a copy.
+            array = np.array(array, dtype, order="C")
+        return jnp.asarray(array, dtype)
+
+    def copy(self, array: Any) -> Any:
+        if isinstance(array, jax.core.Tracer):
+            return array
+        with as_hidden_engine():  # inside a jit the copy would be a tracer, and die with the trace
+            return array.copy()
+
+    def add_at(self, array: Any, index: tuple[Any, ...], values: Any) -> Any:
+        return array.at[index].add(values)
+
+    def check_out(self, name: str, out: Any, shape: Shape, dtype: DType) -> None:
+        raise TypeError(
+            f"{name} cannot be used when an operand is a JAX array, since the result is one too; "
+            "use the returned value, or pass only NumPy arrays"
+        )

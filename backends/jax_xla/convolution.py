@@ -1,0 +1,141 @@
+"""Convolution as JAX formulas. Only the forward pass is written: autodiff derives the gradients.
+
+XLA has a convolution of its own, but on a CPU it is very slow with groups, and on a GPU it stops
+at three spatial axes. `choose_method` steps around both. See `convref.geometry` for the letters.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from math import prod
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from convref import Geometry
+
+Method = Callable[[Array, Array, Geometry], Array]
+
+FULL_PRECISION = lax.Precision.HIGHEST  # or a GPU rounds float32 operands to TF32
+MAX_XLA_AXES = 3
+MAX_FUSED_TAPS = 49  # compile time grows with each tap that is written out
+
+
+def convolve(x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+    """x (N, C, *input_size), w (O, I, *kernel_size), bias (O,) -> y (N, O, *output_size)."""
+    y = choose_method(geometry)(x, w, geometry)
+    return y if bias is None else y + bias.reshape(-1, *[1] * geometry.ndim)
+
+
+def input_gradient(dy: Array, w: Array, geometry: Geometry) -> Array:
+    """Pull dy back to x. Convolution is linear in x, so any x will do; XLA drops the unused y."""
+    method, any_x = _method_to_differentiate(geometry), jnp.zeros(geometry.x_shape, dy.dtype)
+    _, pull_back = jax.vjp(lambda x: method(x, w, geometry), any_x)
+    dx: Array = pull_back(dy)[0]
+    return dx
+
+
+def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
+    """Pull dy back to w, in which convolution is linear too."""
+    method, any_w = _method_to_differentiate(geometry), jnp.zeros(geometry.w_shape, dy.dtype)
+    _, pull_back = jax.vjp(lambda w: method(x, w, geometry), any_w)
+    dw: Array = pull_back(dy)[0]
+    return dw
+
+
+def bias_gradient(dy: Array) -> Array:
+    """dy (N, O, *output_size) -> db (O,)."""
+    return dy.sum(axis=(0, *range(2, dy.ndim)))
+
+
+def choose_method(geometry: Geometry) -> Method:
+    """Return the method for the forward pass."""
+    is_depthwise = geometry.groups > 1 and geometry.group_in_channels == 1
+    if is_depthwise and prod(geometry.kernel_size) <= MAX_FUSED_TAPS:
+        return fused_taps
+    return _method_to_differentiate(geometry)
+
+
+def _method_to_differentiate(geometry: Geometry) -> Method:
+    if geometry.ndim > MAX_XLA_AXES:
+        return loop_over_taps
+    if geometry.groups == 1:
+        return xla_convolution
+    # The shorter loop has the more work in each step.
+    return loop_over_taps if prod(geometry.kernel_size) <= geometry.groups else loop_over_groups
+
+
+def xla_convolution(x: Array, w: Array, geometry: Geometry) -> Array:
+    """Convolve one group with XLA's own operation."""
+    return lax.conv_general_dilated(
+        x,
+        w,
+        geometry.stride,
+        geometry.padding,
+        rhs_dilation=geometry.dilation,
+        precision=FULL_PRECISION,
+    )
+
+
+def loop_over_groups(x: Array, w: Array, geometry: Geometry) -> Array:
+    """Convolve the groups one after another. The loop's body is compiled once."""
+    inputs = _split_groups(x, 1, geometry).swapaxes(0, 1)  # (G, N, I, *input_size)
+    filters = _split_groups(w, 0, geometry)  # (G, O / G, I, *kernel_size)
+    y: Array = lax.map(lambda pair: xla_convolution(*pair, geometry), (inputs, filters))
+    return y.swapaxes(0, 1).reshape(geometry.y_shape)
+
+
+def loop_over_taps(x: Array, w: Array, geometry: Geometry, unroll: bool = False) -> Array:
+    """Sum one shifted slice of x per tap, times that tap's weights, for all groups at once."""
+    # Without the barrier XLA folds the padding into every slice, and tests bounds at each read.
+    padded = lax.optimization_barrier(jnp.pad(x, ((0, 0), (0, 0), *geometry.padding)))
+    padded = _split_groups(padded, 1, geometry)  # (N, G, I, *padded_size)
+    filters = _split_groups(w.reshape(*w.shape[:2], -1), 0, geometry)  # (G, O / G, I, taps)
+    weights = jnp.moveaxis(filters, -1, 0)  # (taps, G, O / G, I)
+    starts = np.argwhere(np.ones(geometry.kernel_size)) * geometry.dilation  # (taps, ndim)
+
+    # The checkpoint makes autodiff slice x again, where it would store a copy for every tap.
+    term = jax.checkpoint(partial(_tap_term, geometry), prevent_cse=False)
+
+    def add_tap(y: Array, tap: tuple[Array, Array]) -> tuple[Array, None]:
+        return y + term(padded, *tap), None
+
+    zeros = jnp.zeros(geometry.y_shape, x.dtype)
+    y, _ = lax.scan(add_tap, zeros, (jnp.asarray(starts), weights), unroll=unroll)
+    return y
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
+def fused_taps(x: Array, w: Array, geometry: Geometry) -> Array:
+    """Write the loop over taps out, so that XLA fuses a depthwise layer into one pass over x."""
+    return loop_over_taps(x, w, geometry, unroll=True)
+
+
+@fused_taps.defjvp
+def _differentiate_fused_taps(
+    geometry: Geometry, operands: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    # Fused gradients run slowly, so the caller's jax.grad is led to a loop too.
+    method = _method_to_differentiate(geometry)
+    y, tangent = jax.jvp(lambda x, w: method(x, w, geometry), operands, tangents)
+    return y, tangent
+
+
+def _tap_term(geometry: Geometry, padded: Array, start: Array, weights: Array) -> Array:
+    """padded (N, G, I, *padded_size), weights (G, O / G, I) -> one tap's share of y."""
+    cells = padded
+    for axis, (positions, stride) in enumerate(zip(geometry.output_size, geometry.stride)):
+        span = (positions - 1) * stride + 1
+        cells = lax.dynamic_slice_in_dim(cells, start[axis], span, axis=3 + axis)
+        cells = lax.slice_in_dim(cells, 0, span, stride, axis=3 + axis)
+    if geometry.group_in_channels == 1:  # nothing to sum, and XLA fuses products but not matmuls
+        term = cells * weights.reshape(*weights.shape[:2], *[1] * geometry.ndim)
+    else:
+        term = jnp.einsum("ngi...,goi->ngo...", cells, weights, precision=FULL_PRECISION)
+    return term.reshape(geometry.y_shape)
+
+
+def _split_groups(array: Array, axis: int, geometry: Geometry) -> Array:
+    """Split a channel axis in two: the group, then the channel within it."""
+    return array.reshape(*array.shape[:axis], geometry.groups, -1, *array.shape[axis + 1 :])

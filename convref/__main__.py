@@ -1,0 +1,5 @@
+"""`python -m convref` is the `convref` command."""
+
+from .cli import main
+
+main()

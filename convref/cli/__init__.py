@@ -1,0 +1,21 @@
+"""The `convref` command. Each subcommand is a thin module over the library."""
+
+import typer
+
+from .backends import backends
+from .compare import compare
+
+app = typer.Typer(
+    help="A reference implementation of convolution.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # help and usage errors quote brackets, which are not markup
+    pretty_exceptions_enable=False,
+)
+app.command()(compare)
+app.command()(backends)
+
+
+def main() -> None:
+    """Run the command line."""
+    app(prog_name="convref")

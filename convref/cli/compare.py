@@ -1,0 +1,74 @@
+"""`convref compare`: every operation on every backend, in one table."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import (
+    BackendsOption,
+    DilationOption,
+    JsonOption,
+    PaddingOption,
+    StrideOption,
+    parse_names,
+    parse_padding,
+    parse_per_axis,
+)
+from .output import EXIT_DISAGREEMENT, one_line_errors, print_json, progress, say
+
+FILE_HELP = "An image or a .npy array. Without it, a seeded layer."
+KERNEL_HELP = (
+    "blur (the default for a file), gaussian, box, sharpen, sobel-x, sobel-y, laplacian, "
+    "identity; a JSON list such as [[1,0],[0,-1]]; or a .npy file."
+)
+DTYPE_HELP = "float32 or float64. The default is the first that holds the file's values."
+SAVE_HELP = "Write the filtered picture here, or the exact output to a .npy file."
+
+
+def compare(
+    file: Annotated[str | None, typer.Argument(metavar="FILE", help=FILE_HELP)] = None,
+    kernel: Annotated[
+        str | None, typer.Option("--kernel", "-k", metavar="KERNEL", help=KERNEL_HELP)
+    ] = None,
+    backend: BackendsOption = None,
+    stride: StrideOption = "1",
+    padding: PaddingOption = "same",
+    dilation: DilationOption = "1",
+    dtype: Annotated[str | None, typer.Option(metavar="NAME", help=DTYPE_HELP)] = None,
+    save: Annotated[str | None, typer.Option(metavar="PATH", help=SAVE_HELP)] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run every operation on every backend, and check each against naive.
+
+    The exit status is 0 if all agree, 1 if one disagrees or crashes, and 2 for bad input.
+    """
+    from .. import compare as library
+    from .compare_report import as_document, print_report
+
+    source = None if file is None else Path(file)
+    with one_line_errors():
+        job = library.make_job(
+            source,
+            kernel,
+            stride=parse_per_axis("--stride", stride),
+            padding=parse_padding(padding),
+            dilation=parse_per_axis("--dilation", dilation),
+            dtype=dtype,
+        )
+        if save is not None:
+            library.check_destination(Path(save), job, [source, library.kernel_file(kernel)])
+        with progress() as show_progress:
+            selection = library.choose_backends(parse_names(backend))
+            report = library.compare_backends(job, selection, show_progress)
+
+    if as_json:
+        print_json(as_document(job, selection, report))
+    else:
+        print_report(job, selection, report)
+    if save is not None:
+        with one_line_errors():
+            how = library.save_output(Path(save), job, report.output)
+        say(f"Saved {save}: {how}.", stderr=as_json)
+    if not report.agrees:
+        raise typer.Exit(EXIT_DISAGREEMENT)

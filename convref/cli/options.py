@@ -1,0 +1,71 @@
+"""The options that commands share, and how their text becomes the library's arguments."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from ..options import PADDING_NAMES, Padding, PerAxis
+
+BackendsOption = Annotated[
+    list[str] | None,
+    typer.Option("--backend", "-b", metavar="NAME", help="Use only these; repeat or use commas."),
+]
+StrideOption = Annotated[
+    str, typer.Option(metavar="N[,N...]", help="Cells from one window to the next.")
+]
+DilationOption = Annotated[
+    str, typer.Option(metavar="N[,N...]", help="Cells from one tap to the next.")
+]
+PaddingOption = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME|N[,N...]",
+        help=f"{', '.join(PADDING_NAMES)}; or zeros to add, each N or BEFORE:AFTER.",
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+
+_COUNT = r"\s*\d{1,18}\s*"
+
+
+def parse_names(values: list[str] | None) -> list[str]:
+    """Return the names in a repeated option, each once.
+
+    >>> parse_names(["numpy,jax", "numpy"])
+    ['numpy', 'jax']
+    """
+    names = [name.strip() for value in values or [] for name in value.split(",")]
+    return list(dict.fromkeys(names))
+
+
+def parse_per_axis(option: str, text: str) -> PerAxis:
+    """Return one integer for all axes, or one for each.
+
+    >>> parse_per_axis("--stride", "2,1")
+    (2, 1)
+    """
+    entries = text.split(",")
+    if not all(re.fullmatch(_COUNT, entry) for entry in entries):
+        raise ValueError(f"{option} {text!r} must be a positive integer, or one per axis as in 2,1")
+    return int(text) if len(entries) == 1 else tuple(map(int, entries))
+
+
+def parse_padding(text: str) -> Padding:
+    """Return a padding's name, one integer for all axes, or an entry for each.
+
+    >>> parse_padding("1,0:2")
+    [(1, 1), (0, 2)]
+    """
+    if text.lower() in PADDING_NAMES:
+        return text
+    if re.fullmatch(_COUNT, text):
+        return int(text)
+    entries = text.split(",")
+    if not all(re.fullmatch(f"{_COUNT}(:{_COUNT})?", entry) for entry in entries):
+        raise ValueError(
+            f"--padding {text!r} must be {', '.join(PADDING_NAMES)}, a count from 0 up, "
+            "or one per axis as in 1,2 or 0:1,0:1"
+        )
+    pairs = [entry.split(":") for entry in entries]
+    return [(int(pair[0]), int(pair[-1])) for pair in pairs]

@@ -1,0 +1,77 @@
+"""The kernels that a user can name, write as JSON or keep in a file."""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+
+from ..dtypes import Array
+from .reading import read_array
+
+CENTRE = (0, 1, 0)
+
+
+def _separable(taps: Sequence[float], ndim: int) -> Array:
+    """Return the kernel that applies the same taps along every axis."""
+    return _outer([taps] * ndim)
+
+
+def _outer(taps_per_axis: Sequence[Sequence[float]]) -> Array:
+    kernel: Array = reduce(np.multiply.outer, np.array(taps_per_axis, np.float64))
+    return kernel
+
+
+def _along(axis: int, taps: Sequence[float], across: Sequence[float], ndim: int) -> Array:
+    """Return the kernel that applies `taps` along one axis, and `across` along the others."""
+    if axis < 0:
+        raise ValueError("the input has one spatial axis, so there is no y axis; try sobel-x")
+    return _outer([taps if each == axis else across for each in range(ndim)])
+
+
+def _laplacian(ndim: int) -> Array:
+    kernel: Array = np.sum([_along(axis, (1, -2, 1), CENTRE, ndim) for axis in range(ndim)], 0)
+    return kernel
+
+
+# Each is built for the input's number of spatial axes. x is the last axis.
+NAMED_KERNELS: dict[str, Callable[[int], Array]] = {
+    "blur": lambda ndim: _separable((1 / 4, 2 / 4, 1 / 4), ndim),
+    "gaussian": lambda ndim: _separable((1 / 16, 4 / 16, 6 / 16, 4 / 16, 1 / 16), ndim),
+    "box": lambda ndim: _separable((1 / 3, 1 / 3, 1 / 3), ndim),
+    "sharpen": lambda ndim: _separable(CENTRE, ndim) - _laplacian(ndim),
+    "sobel-x": lambda ndim: _along(ndim - 1, (-1, 0, 1), (1, 2, 1), ndim),
+    "sobel-y": lambda ndim: _along(ndim - 2, (-1, 0, 1), (1, 2, 1), ndim),
+    "laplacian": _laplacian,
+    "identity": lambda ndim: _separable(CENTRE, ndim),
+}
+
+
+def kernel_file(text: str | None) -> Path | None:
+    """Return the file that a kernel argument stands for, if it stands for one."""
+    return Path(text) if text and text.lower().endswith(".npy") else None
+
+
+def read_kernel(text: str) -> Array:
+    """Return the kernel in a `.npy` file or a JSON list.
+
+    >>> read_kernel("[[1, 0], [0, -1]]").shape
+    (2, 2)
+    """
+    if path := kernel_file(text):
+        return read_array(path)
+    if not text.lstrip().startswith("["):
+        names = ", ".join(NAMED_KERNELS)
+        raise ValueError(f"the kernel {text!r} is not a JSON list, a .npy file or one of {names}")
+    try:
+        rows = json.loads(text, parse_int=float)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"the kernel is not valid JSON: {error}") from None
+    try:
+        kernel = np.array(rows)
+    except ValueError:
+        raise ValueError("the kernel's rows must all have the same length and depth") from None
+    if kernel.dtype.kind != "f" or not kernel.size:
+        raise ValueError("the kernel must hold one or more numbers, and nothing else")
+    return kernel

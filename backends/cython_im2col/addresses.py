@@ -1,0 +1,77 @@
+"""Where a tile's windows lie in the padded x. Tables hide the rank and dilation from the loops.
+
+Flatten one group of one sample. The cell that a term reads at a position is then a sum:
+
+    terms[t] + rows[r] + j * step
+
+A *row* is a run of positions along the last axis, and j counts along it.
+"""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from convref import Geometry
+from convref.dtypes import Array
+from convref.geometry import Shape
+
+from ..chunks import Chunk, Cuts, length
+
+
+class Windows(NamedTuple):
+    """A tile's windows, as the compiled loops take them.
+
+    Attributes:
+        cells: A view (n, g, cells) of the padded x or dx, from the tile's first cell on.
+        terms: The offset of each term.
+        rows: The offset of each row.
+        width: The positions in a row.
+        step: The offset from one position in a row to the next.
+    """
+
+    cells: Array
+    terms: Array
+    rows: Array
+    width: int
+    step: int
+
+
+class Addresses:
+    """The windows of each tile of one padded array."""
+
+    def __init__(self, padded: Array, geometry: Geometry, cuts: Cuts) -> None:
+        self._cells = padded.reshape(geometry.batch, geometry.groups, -1)
+        size = geometry.padded_size
+        cell_steps = [prod(size[axis + 1 :]) for axis in range(geometry.ndim)]
+        tap_steps = [step * dilation for step, dilation in zip(cell_steps, geometry.dilation)]
+        self._term_steps = (prod(size), *tap_steps)
+        self._position_steps = tuple(step * s for step, s in zip(cell_steps, geometry.stride))
+        # Every tile is the first one, shifted and perhaps cut short, so its tables serve them all.
+        self._terms = offsets(cuts.terms[0].shape, self._term_steps)
+        self._rows = offsets(cuts.positions[0].shape[:-1], self._position_steps[:-1])
+
+    def windows(self, tile: Chunk) -> Windows:
+        """Return the windows of one tile."""
+        axes = zip(tile.terms.box + tile.positions.box, self._term_steps + self._position_steps)
+        first_cell = sum(run.start * step for run, step in axes)
+        width = length(tile.positions.box[-1])
+        return Windows(
+            cells=self._cells[tile.samples, tile.groups, first_cell:],
+            terms=self._terms[: length(tile.terms.run)],
+            rows=self._rows[: length(tile.positions.run) // width],
+            width=width,
+            step=self._position_steps[-1],
+        )
+
+
+def offsets(shape: Shape, steps: Shape) -> Array:
+    """Return `sum(index * steps)` for each index of a box, in C order.
+
+    >>> offsets((2, 3), steps=(10, 2)).tolist()
+    [0, 2, 4, 10, 12, 14]
+    """
+    table = np.zeros(1, np.int64)
+    for size, step in zip(shape, steps):
+        table = np.add.outer(table, step * np.arange(size, dtype=np.int64)).ravel()
+    return table

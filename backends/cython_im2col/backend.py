@@ -1,0 +1,192 @@
+"""The loops over tiles, around the compiled loops within one.
+
+There is one level of threads at a time. BLAS has its own, so tiles that go through a matrix
+product take turns. The direct loops call no BLAS, so convref's pool shares their tiles.
+"""
+
+from collections.abc import Callable
+from itertools import product
+from typing import Any, final
+
+import numpy as np
+
+from convref import Backend, Description, Geometry
+from convref.dtypes import Array
+from convref.threads import share_work
+
+from .. import products
+from ..chunks import Chunk, Cuts, add_padding, blocks, cut, padded_zeros, remove_padding, runs
+from . import convolution, elementwise
+from .addresses import Addresses, Windows
+
+TILE_BYTES = 2 * 2**20
+MAX_DIRECT_FILTERS = 2  # per group; with more, the columns are reused enough to repay the gather
+PIECE_VALUES = 2**17  # of an elementwise operation: enough work to be worth handing to a thread
+
+
+@final
+class CythonBackend(Backend):
+    """Compiled im2col and col2im around a matrix product, or direct loops for small groups."""
+
+    def describe(self) -> Description:
+        return Description(threads=self.threads)
+
+    def algorithm(self, geometry: Geometry) -> str:
+        return "direct" if _is_direct(geometry) else "im2col"
+
+    def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+        cuts = cut(geometry, x.itemsize, TILE_BYTES)
+        addresses = Addresses(add_padding(x, geometry), geometry, cuts)
+        y = np.empty(geometry.y_shape, x.dtype)
+
+        def compute(tile: Chunk) -> None:
+            filters, outputs = tile.filters(w, geometry), tile.outputs(y, geometry)
+            windows, is_first = addresses.windows(tile), tile.terms.run.start == 0
+            if _is_direct(geometry):
+                if is_first:
+                    outputs.fill(0)
+                convolution.add_outputs(*windows, filters, outputs)
+            else:
+                products.forward(filters, _gather(windows), outputs, overwrite=is_first)
+            if is_first and bias is not None:
+                outputs += bias.reshape(geometry.groups, -1, 1)[tile.groups]
+
+        self._each_tile(compute, geometry, cuts, independent=("samples", "groups", "positions"))
+        return y
+
+    def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
+        cuts = cut(geometry, dy.itemsize, TILE_BYTES)
+        padded = padded_zeros(dy, geometry)
+        addresses = Addresses(padded, geometry, cuts)
+
+        def compute(tile: Chunk) -> None:
+            filters, outputs = tile.filters(w, geometry), tile.outputs(dy, geometry)
+            windows = addresses.windows(tile)
+            if _is_direct(geometry):
+                convolution.add_input_gradient(*windows, filters, outputs)
+            else:
+                convolution.scatter(*windows, products.column_gradient(filters, outputs))
+
+        self._each_tile(compute, geometry, cuts, independent=("samples", "groups"))
+        return remove_padding(padded, geometry)
+
+    def _weight_gradient(self, x: Array, dy: Array, geometry: Geometry) -> Array:
+        cuts = cut(geometry, x.itemsize, TILE_BYTES)
+        addresses = Addresses(add_padding(x, geometry), geometry, cuts)
+        dw = np.zeros(geometry.w_shape, x.dtype)
+
+        def compute(tile: Chunk) -> None:
+            filters, outputs = tile.filters(dw, geometry), tile.outputs(dy, geometry)
+            windows = addresses.windows(tile)
+            if _is_direct(geometry):
+                convolution.add_weight_gradient(*windows, filters, outputs)
+            else:
+                filters += products.filter_gradient(_gather(windows), outputs)
+
+        self._each_tile(compute, geometry, cuts, independent=("groups", "terms"))
+        return dw
+
+    def _each_tile(
+        self,
+        compute: Callable[[Chunk], None],
+        geometry: Geometry,
+        cuts: Cuts,
+        independent: tuple[str, ...],
+    ) -> None:
+        """Compute every tile. Tiles that differ on an `independent` axis write to separate memory.
+
+        All others go to one thread, in order, so no sum needs a lock or depends on the threads.
+        """
+        choices: list[list[Any]] = [
+            [[piece] for piece in pieces] if axis in independent else [pieces]
+            for axis, pieces in cuts._asdict().items()
+        ]
+        shares = list(map(Cuts._make, product(*choices)))
+
+        def compute_share(index: int) -> None:
+            for tile in shares[index].chunks():
+                compute(tile)
+
+        share_work(compute_share, len(shares), self.threads if _is_direct(geometry) else 1)
+
+    def _bias_gradient(self, dy: Array) -> Array:
+        flat = dy.reshape(*dy.shape[:2], -1)  # (N, O, positions)
+        db = np.empty(dy.shape[1], dy.dtype)
+        pieces = runs(db.size, PIECE_VALUES // flat[:, 0].size)
+
+        def compute(index: int) -> None:
+            elementwise.bias_gradient(flat[:, pieces[index]], db[pieces[index]])
+
+        share_work(compute, len(pieces), self.threads)
+        return db
+
+    def _each_value(self, loop: Callable[..., None], *arrays: Array) -> Array:
+        """Run a loop over flat pieces. `ravel` copies only a broadcast operand's piece."""
+        out = np.empty(arrays[0].size, arrays[0].dtype)
+        pieces = blocks(arrays[0].shape, PIECE_VALUES)
+
+        def compute(index: int) -> None:
+            box, run = pieces[index]
+            loop(*[array[box].ravel() for array in arrays], out[run])
+
+        share_work(compute, len(pieces), self.threads)
+        return out.reshape(arrays[0].shape)
+
+    def _each_row(self, loop: Callable[..., None], *arrays: Array) -> Array:
+        """Run a loop over whole rows of the last axis."""
+        out = np.empty(arrays[0].shape, arrays[0].dtype)
+        width = arrays[0].shape[-1]
+        matrices = [array.reshape(-1, width) for array in (*arrays, out)]
+        pieces = runs(out.size // width, PIECE_VALUES // width)
+
+        def compute(index: int) -> None:
+            loop(*[matrix[pieces[index]] for matrix in matrices])
+
+        share_work(compute, len(pieces), self.threads)
+        return out
+
+    def _relu(self, x: Array) -> Array:
+        return self._each_value(elementwise.relu, x)
+
+    def _tanh(self, x: Array) -> Array:
+        return self._each_value(elementwise.tanh, x)
+
+    def _sigmoid(self, x: Array) -> Array:
+        return self._each_value(elementwise.sigmoid, x)
+
+    def _softmax(self, x: Array) -> Array:
+        return self._each_row(elementwise.softmax, x)
+
+    def _relu_gradient(self, y: Array, dy: Array) -> Array:
+        return self._each_value(elementwise.relu_gradient, y, dy)
+
+    def _tanh_gradient(self, y: Array, dy: Array) -> Array:
+        return self._each_value(elementwise.tanh_gradient, y, dy)
+
+    def _sigmoid_gradient(self, y: Array, dy: Array) -> Array:
+        return self._each_value(elementwise.sigmoid_gradient, y, dy)
+
+    def _softmax_gradient(self, y: Array, dy: Array) -> Array:
+        return self._each_row(elementwise.softmax_gradient, y, dy)
+
+    def _add(self, a: Array, b: Array) -> Array:
+        return self._each_value(elementwise.add, a, b)
+
+    def _multiply(self, a: Array, b: Array) -> Array:
+        return self._each_value(elementwise.multiply, a, b)
+
+    def _negate(self, x: Array) -> Array:
+        return self._each_value(elementwise.negate, x)
+
+
+def _is_direct(geometry: Geometry) -> bool:
+    return geometry.group_out_channels <= MAX_DIRECT_FILTERS
+
+
+def _gather(windows: Windows) -> Array:
+    """Return a tile of the column matrices: (g, t, n * p)."""
+    samples, groups, _ = windows.cells.shape
+    shape = (groups, len(windows.terms), samples * len(windows.rows) * windows.width)
+    columns = np.empty(shape, windows.cells.dtype)
+    convolution.gather(*windows, columns)
+    return columns

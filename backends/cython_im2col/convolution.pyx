@@ -1,0 +1,145 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+"""The loops over one tile, compiled for float32 and float64. None holds the GIL.
+
+    cells     (n, g, cells)    the padded x or dx; `addresses` explains it and its tables
+    columns   (g, t, n * p)    a tile of the column matrix
+    filters   (g, o, t)        w or dw
+    outputs   (n, g, o, p)     y or dy
+
+`::view.contiguous` promises a unit stride on the last axis alone. Each innermost loop runs along
+it, which the C compiler turns into vector instructions. Every access goes through a memoryview,
+so a build with bounds checks on catches any overrun.
+"""
+
+from cython cimport floating, view
+from libc.stdint cimport int64_t
+
+cdef enum:
+    LANES = 8  # separate running sums, since C may not reorder one sum to vectorise it
+
+
+def gather(
+    const floating[:, :, ::view.contiguous] cells,
+    const int64_t[::1] terms,
+    const int64_t[::1] rows,
+    int64_t width,
+    int64_t step,
+    floating[:, :, ::1] columns,
+):
+    """im2col: copy the windows into the columns."""
+    cdef int64_t n, g, t, r, j, cell, column
+    with nogil:
+        for g in range(cells.shape[1]):
+            for t in range(terms.shape[0]):
+                column = 0
+                for n in range(cells.shape[0]):
+                    for r in range(rows.shape[0]):
+                        cell = terms[t] + rows[r]
+                        for j in range(width):
+                            columns[g, t, column + j] = cells[n, g, cell + j * step]
+                        column += width
+
+
+def scatter(
+    floating[:, :, ::view.contiguous] cells,
+    const int64_t[::1] terms,
+    const int64_t[::1] rows,
+    int64_t width,
+    int64_t step,
+    const floating[:, :, ::1] columns,
+):
+    """col2im: add the columns to the cells that `gather` takes them from."""
+    cdef int64_t n, g, t, r, j, cell, column
+    with nogil:
+        for g in range(cells.shape[1]):
+            for t in range(terms.shape[0]):
+                column = 0
+                for n in range(cells.shape[0]):
+                    for r in range(rows.shape[0]):
+                        cell = terms[t] + rows[r]
+                        for j in range(width):
+                            cells[n, g, cell + j * step] += columns[g, t, column + j]
+                        column += width
+
+
+def add_outputs(
+    const floating[:, :, ::view.contiguous] cells,
+    const int64_t[::1] terms,
+    const int64_t[::1] rows,
+    int64_t width,
+    int64_t step,
+    const floating[:, :, ::view.contiguous] filters,
+    floating[:, :, :, ::view.contiguous] outputs,
+):
+    """Add to y directly: `gather`, but each value is weighted and added rather than stored."""
+    cdef int64_t n, g, o, t, r, j, cell, p
+    cdef floating weight
+    with nogil:
+        for n in range(outputs.shape[0]):
+            for g in range(outputs.shape[1]):
+                for o in range(outputs.shape[2]):
+                    for t in range(terms.shape[0]):
+                        weight = filters[g, o, t]
+                        for r in range(rows.shape[0]):
+                            cell, p = terms[t] + rows[r], r * width
+                            for j in range(width):
+                                outputs[n, g, o, p + j] += weight * cells[n, g, cell + j * step]
+
+
+def add_input_gradient(
+    floating[:, :, ::view.contiguous] cells,
+    const int64_t[::1] terms,
+    const int64_t[::1] rows,
+    int64_t width,
+    int64_t step,
+    const floating[:, :, ::view.contiguous] filters,
+    const floating[:, :, :, ::view.contiguous] outputs,
+):
+    """Add to dx directly: `add_outputs`, with the values flowing the other way."""
+    cdef int64_t n, g, o, t, r, j, cell, p
+    cdef floating weight
+    with nogil:
+        for n in range(outputs.shape[0]):
+            for g in range(outputs.shape[1]):
+                for o in range(outputs.shape[2]):
+                    for t in range(terms.shape[0]):
+                        weight = filters[g, o, t]
+                        for r in range(rows.shape[0]):
+                            cell, p = terms[t] + rows[r], r * width
+                            for j in range(width):
+                                cells[n, g, cell + j * step] += weight * outputs[n, g, o, p + j]
+
+
+def add_weight_gradient(
+    const floating[:, :, ::view.contiguous] cells,
+    const int64_t[::1] terms,
+    const int64_t[::1] rows,
+    int64_t width,
+    int64_t step,
+    floating[:, :, ::view.contiguous] filters,
+    const floating[:, :, :, ::view.contiguous] outputs,
+):
+    """Add to dw directly: each weight gets the dot product of dy and the cells under its tap."""
+    cdef int64_t n, g, o, t, r, j, cell, p, _strip
+    cdef int64_t strips = width // LANES if step == 1 else 0
+    cdef floating total
+    cdef floating[LANES] sums
+    with nogil:
+        for n in range(outputs.shape[0]):
+            for g in range(outputs.shape[1]):
+                for o in range(outputs.shape[2]):
+                    for t in range(terms.shape[0]):
+                        total = 0
+                        for j in range(LANES):
+                            sums[j] = 0
+                        for r in range(rows.shape[0]):
+                            cell, p = terms[t] + rows[r], r * width
+                            for _strip in range(strips):
+                                for j in range(LANES):
+                                    sums[j] += cells[n, g, cell + j] * outputs[n, g, o, p + j]
+                                cell, p = cell + LANES, p + LANES
+                            for j in range(width - strips * LANES):
+                                total += cells[n, g, cell + j * step] * outputs[n, g, o, p + j]
+                        for j in range(LANES):
+                            total += sums[j]
+                        filters[g, o, t] += total

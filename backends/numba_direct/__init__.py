@@ -1,0 +1,79 @@
+"""Direct convolution: no column matrix, but register tiles, SIMD and threads.
+
+Read the files in this order:
+
+    grid             how every tap becomes a constant offset into a flat buffer
+    tiles            the inner kernels, which do nearly all the arithmetic
+    packing          how that buffer is filled
+    sweep            the loop nest of the forward pass and the input gradient
+    weight_gradient  the loop nest of the weight gradient
+    formulas         activations and arithmetic, which `elementwise` applies to arrays
+
+The others are tools: `vectors`, `memory`, `schedule`, `jit` and `host`. Weights are read where
+they lie, so there is nothing for `prepare` to pack.
+"""
+
+from typing import final
+
+from convref import Backend, Description, Geometry
+from convref.dtypes import Array
+
+try:
+    import numba  # noqa: F401
+except ImportError as error:
+    raise ImportError(f"{error}; install or repair it with `pip install -U numba`") from error
+
+from . import elementwise, formulas, host, sweep, weight_gradient
+
+
+@final
+class NumbaBackend(Backend):
+    """Register-tiled SIMD kernels, compiled for this processor and cached on disk."""
+
+    def describe(self) -> Description:
+        return Description(vector_bits=host.VECTOR_BITS, threads=self.threads)
+
+    def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+        return sweep.convolve(x, w, bias, geometry, self.threads)
+
+    def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
+        return sweep.input_gradient(dy, w, geometry, self.threads)
+
+    def _weight_gradient(self, x: Array, dy: Array, geometry: Geometry) -> Array:
+        return weight_gradient.weight_gradient(x, dy, geometry, self.threads)
+
+    def _bias_gradient(self, dy: Array) -> Array:
+        return weight_gradient.bias_gradient(dy, self.threads)
+
+    def _relu(self, x: Array) -> Array:
+        return elementwise.apply_unary(formulas.relu, x, self.threads)
+
+    def _tanh(self, x: Array) -> Array:
+        return elementwise.apply_unary(formulas.tanh, x, self.threads)
+
+    def _sigmoid(self, x: Array) -> Array:
+        return elementwise.apply_unary(formulas.sigmoid, x, self.threads)
+
+    def _softmax(self, x: Array) -> Array:
+        return elementwise.softmax(x, self.threads)
+
+    def _relu_gradient(self, y: Array, dy: Array) -> Array:
+        return elementwise.apply_binary(formulas.relu_gradient, y, dy, self.threads)
+
+    def _tanh_gradient(self, y: Array, dy: Array) -> Array:
+        return elementwise.apply_binary(formulas.tanh_gradient, y, dy, self.threads)
+
+    def _sigmoid_gradient(self, y: Array, dy: Array) -> Array:
+        return elementwise.apply_binary(formulas.sigmoid_gradient, y, dy, self.threads)
+
+    def _softmax_gradient(self, y: Array, dy: Array) -> Array:
+        return elementwise.softmax_gradient(y, dy, self.threads)
+
+    def _add(self, a: Array, b: Array) -> Array:
+        return elementwise.apply_binary(formulas.add, a, b, self.threads)
+
+    def _multiply(self, a: Array, b: Array) -> Array:
+        return elementwise.apply_binary(formulas.multiply, a, b, self.threads)
+
+    def _negate(self, x: Array) -> Array:
+        return elementwise.apply_unary(formulas.negate, x, self.threads)

@@ -1,0 +1,35 @@
+"""What this processor offers: the width of its vectors, its registers and its cache."""
+
+import os
+import platform
+from pathlib import Path
+
+from llvmlite.binding import get_host_cpu_features
+
+
+def _vector_bits() -> int:
+    # Any width runs on any processor, since LLVM splits a vector that is too wide.
+    if forced := os.environ.get("CONVREF_VECTOR_BITS"):
+        if forced not in ("128", "256", "512"):
+            raise ValueError(f"CONVREF_VECTOR_BITS={forced} must be 128, 256 or 512")
+        return int(forced)
+    features = get_host_cpu_features()
+    return 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+
+
+def _level_2_bytes() -> int:
+    try:
+        text = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
+        return min(max(int(text.strip().removesuffix("K")), 256), 2048) * 1024
+    except (OSError, ValueError):
+        return 512 * 1024
+
+
+VECTOR_BITS = _vector_bits()
+REGISTERS = 32 if VECTOR_BITS == 512 or platform.machine().lower() in ("arm64", "aarch64") else 16
+LEVEL_2_BYTES = _level_2_bytes()
+
+
+def lane_count(itemsize: int) -> int:
+    """Return how many numbers of this many bytes fill a vector."""
+    return VECTOR_BITS // 8 // itemsize

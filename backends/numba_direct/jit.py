@@ -1,0 +1,48 @@
+"""How this package compiles its functions, and keeps the machine code on disk."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import config
+from numba.extending import register_jitable
+
+from .host import VECTOR_BITS
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+CHECK_BOUNDS = bool(getattr(config, "BOUNDSCHECK", False))  # NUMBA_BOUNDSCHECK=1
+
+# Compiled code allocates nothing, so it needs no reference counts (_nrt) and no GIL.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def _fingerprint() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return f"{zlib.crc32(sources):08x}_{VECTOR_BITS}{'_checked' * CHECK_BOUNDS}"
+
+
+_FINGERPRINT = _fingerprint()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function for Python to call, on its first use with each dtype."""
+    # Numba names a cache file after the function, and watches only that function's source file.
+    # Naming it after everything that the machine code depends on keeps stale code out.
+    function.__qualname__ += f"_{_FINGERPRINT}"
+    try:
+        return cast(Function, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
+    except RuntimeError:  # no directory is writable
+        return cast(Function, numba.njit(function, nogil=True, **_OPTIONS))
+
+
+def routine(function: Function) -> Function:
+    """Let compiled code call a function."""
+    return register_jitable(**_OPTIONS)(function)
+
+
+def inline(function: Function) -> Function:
+    """Let compiled code call a function, whose body is then copied into the caller."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)

@@ -1,0 +1,144 @@
+"""What is particular to the numba backend: its grid, bands, threads, scratch and disk cache."""
+
+import os
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import convref
+from convref import Geometry
+from convref_backends.numba_direct.grid import lay_out
+from convref_backends.numba_direct.schedule import cut
+
+JOBS = {
+    "many-bands": ((3, 24, 70, 67), (17, 24, 3, 3), {"padding": 1}),
+    "one-band-many-blocks": ((1, 130, 7, 7), (136, 130, 3, 3), {"padding": 1}),
+    "depthwise": ((4, 33, 57, 55), (33, 1, 3, 3), {"padding": 1, "groups": 33}),
+    "phases": ((2, 6, 131, 90), (16, 3, 5, 4), {"stride": (2, 3), "padding": 2, "groups": 2}),
+    "unread-phases": ((4, 32, 61, 60), (32, 32, 1, 1), {"stride": 2}),
+    "linear-layer": ((700, 160, 1, 1), (72, 160, 1, 1), {}),
+    "column": ((2, 2, 40_000, 1), (2, 2, 9, 1), {"padding": "same"}),
+    "long-halo": ((1, 1, 60_000), (1, 1, 300), {"dilation": 50}),
+    "volume": ((1, 8, 11, 40, 41), (8, 8, 3, 3, 2), {"padding": [0, (2, 0), 1]}),
+    "padding-only-bands": ((1, 8, 4, 4), (8, 8, 2, 2), {"padding": 90}),
+}
+
+
+def everything(be, x, w, bias, dy, options):
+    return be.convolve(x, w, bias, **options), *be.convolve_gradient(x, w, dy, **options)
+
+
+def operands(job, draw):
+    x_shape, w_shape, options = JOBS[job]
+    y_shape = convref.output_shape(x_shape, w_shape, **options)
+    shapes = x_shape, w_shape, w_shape[:1], y_shape
+    return *(draw(size=shape).astype(np.float32) for shape in shapes), options
+
+
+def test_the_grid_is_the_one_in_its_docstring():
+    grid = lay_out(Geometry((1, 1, 3, 3), (1, 1, 3, 3), (1, 1), ((1, 1), (1, 1)), (1, 1)))
+    assert (grid.offset + grid.lowest).tolist() == [-5, -4, -3, -1, 0, 1, 3, 4, 5]
+    assert grid.length == 11
+
+
+def test_only_the_phases_that_a_tap_reads_are_packed():
+    grid = lay_out(Geometry((1, 1, 64, 64), (1, 1, 2, 1), (8, 8), ((0, 0), (0, 0)), (1, 1)))
+    assert grid.source.origins.tolist() == [0, 64]
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_every_path_is_exact_on_integers(job):
+    rng = np.random.default_rng(0)
+    arguments = operands(job, lambda size: rng.choice([-3, -2, -1, 1, 2, 3], size))
+    expected = everything(convref.get_backend("numpy"), *arguments)
+    for actual, right in zip(everything(convref.get_backend("numba"), *arguments), expected):
+        np.testing.assert_array_equal(actual, right, strict=True)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_results_are_bit_identical_at_any_thread_count(job):
+    arguments = operands(job, np.random.default_rng(0).standard_normal)
+    alone = everything(convref.get_backend("numba", threads=1), *arguments)
+    for threads in (2, 7):
+        shared = everything(convref.get_backend("numba", threads=threads), *arguments)
+        assert [array.tobytes() for array in shared] == [array.tobytes() for array in alone]
+
+
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [((5, 70, 33, 35), (70, 1, 1)), ((900, 1), (1, 701)), ((400, 500, 3), (3,)), ((600_001,), ())],
+)
+def test_broadcast_rows_are_split_between_threads(a_shape, b_shape):
+    rng = np.random.default_rng(0)
+    a, b = rng.standard_normal(a_shape), rng.standard_normal(b_shape)
+    be = convref.get_backend("numba", threads=3)
+    np.testing.assert_array_equal(be.add(a, b), a + b)
+    np.testing.assert_array_equal(be.multiply(b, a), b * a)
+
+
+@pytest.mark.parametrize(("items", "threads"), [(1, 1), (1, 8), (7, 2), (100_003, 5)])
+def test_pieces_cover_the_items_once(items, threads):
+    cuts = cut(items, threads)
+    assert (cuts[0], cuts[-1]) == (0, items)
+    assert (np.diff(cuts) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "options"),
+    [
+        ((1, 1, 3000, 3000), (1, 1, 3, 3), {"dilation": 1400}),
+        ((1, 64, 12, 128, 128), (8, 64, 3, 1, 1), {}),
+        ((1, 500_000, 1), (8, 500_000, 1), {}),
+        ((1, 3, 1024, 1024), (8, 3, 64, 64), {"stride": 64}),
+    ],
+    ids=["huge-halo", "volume", "many-channels", "many-phases"],
+)
+def test_scratch_stays_within_the_limit(x_shape, w_shape, options):
+    be = convref.get_backend("numba", threads=2)
+    x, w = np.ones(x_shape, np.float32), np.ones(w_shape, np.float32)
+    dy = np.ones(convref.output_shape(x_shape, w_shape, **options), np.float32)
+    tracemalloc.start()
+    try:
+        be.convolve(x, w, **options)
+        be.convolve_gradient(x, w, dy, **options)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak <= 3 * (x.nbytes + w.nbytes + dy.nbytes) + 2 * 32 * 2**20
+
+
+def run_python(code, **environment):
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+COUNT_COMPILATIONS = """
+import convref
+from convref_backends.numba_direct import elementwise, formulas
+assert convref.get_backend("numba").relu([-1.0, 2.0]).tolist() == [0, 2]
+print(len(elementwise._unary_loop(formulas.relu).stats.cache_misses))
+"""
+
+
+def test_machine_code_is_cached_on_disk_for_each_vector_width(tmp_path):
+    def compilations(bits):
+        return run_python(
+            COUNT_COMPILATIONS, NUMBA_CACHE_DIR=str(tmp_path), CONVREF_VECTOR_BITS=bits
+        )
+
+    assert [compilations("256"), compilations("256"), compilations("128")] == ["1", "0", "1"]
+
+
+def test_it_runs_where_no_cache_directory_is_writable():
+    refuse = """
+from numba.core import caching
+def refuse(self):
+    raise PermissionError
+caching._CacheLocator.ensure_cache_path = refuse
+"""
+    assert run_python(refuse + COUNT_COMPILATIONS) == "1"

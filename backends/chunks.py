@@ -9,7 +9,7 @@ rectangle of it, for one or more groups. Small letters stand for a chunk's share
 
 from collections.abc import Iterator
 from itertools import product
-from math import prod
+from math import isqrt, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,6 @@ from convref import Geometry
 from convref.dtypes import Array
 from convref.geometry import Shape
 
-MIN_COLUMNS = 512  # a narrower matrix product spends its time on reading the filters
 OUTPUT_BYTES = 8 * 2**20  # the most of y or dy that one chunk covers
 
 
@@ -69,7 +68,8 @@ def cut(geometry: Geometry, itemsize: int, chunk_bytes: int) -> Cuts:
     """Cut a convolution so that no chunk's columns take more than `chunk_bytes`."""
     room = chunk_bytes // itemsize
     positions = prod(geometry.output_size)
-    fewest_columns = min(geometry.batch * positions, MIN_COLUMNS)
+    # A square chunk reuses the filters and the outputs equally, so cut the terms to allow one.
+    fewest_columns = min(geometry.batch * positions, isqrt(room))
     terms = blocks(geometry.w_shape[1:], room // fewest_columns)
 
     output_room = OUTPUT_BYTES // itemsize // geometry.group_out_channels

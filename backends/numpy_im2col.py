@@ -90,7 +90,9 @@ def col2im(
         choices.append(each_tap if taps <= positions else each_position)
     for choice in product(*choices):
         tap_index, position_index = zip(*choice)
-        windows[:, *tap_index, :, *position_index] += values[:, *tap_index, :, *position_index]
+        index = (slice(None), *tap_index, slice(None), *position_index)
+        cells = windows[index]
+        cells += values[index]
     return image
 
 

@@ -4,7 +4,7 @@ Flatten one group of one sample. The cell that a term reads at a position is the
 
     terms[t] + rows[r] + j * step
 
-A *row* is a run of positions along the last axis, and j counts along it.
+A *row* is a run of evenly spaced positions, as a rule the last axis, and j counts along it.
 """
 
 from math import prod
@@ -49,20 +49,31 @@ class Addresses:
         self._position_steps = tuple(step * s for step, s in zip(cell_steps, geometry.stride))
         # Every tile is the first one, shifted and perhaps cut short, so its tables serve them all.
         self._terms = offsets(cuts.terms[0].shape, self._term_steps)
-        self._rows = offsets(cuts.positions[0].shape[:-1], self._position_steps[:-1])
+        self._rows, self._width, self._step = _rows(cuts.positions[0].shape, self._position_steps)
 
     def windows(self, tile: Chunk) -> Windows:
         """Return the windows of one tile."""
         axes = zip(tile.terms.box + tile.positions.box, self._term_steps + self._position_steps)
         first_cell = sum(run.start * step for run, step in axes)
-        width = length(tile.positions.box[-1])
+        width = min(self._width, length(tile.positions.run))
         return Windows(
             cells=self._cells[tile.samples, tile.groups, first_cell:],
             terms=self._terms[: length(tile.terms.run)],
             rows=self._rows[: length(tile.positions.run) // width],
             width=width,
-            step=self._position_steps[-1],
+            step=self._step,
         )
+
+
+def _rows(shape: Shape, steps: Shape) -> tuple[Array, int, int]:
+    """Split a box of positions into the longest rows. Return their offsets, width and step."""
+    outer, width, step = len(shape), 1, 1
+    while outer and (width == 1 or steps[outer - 1] == width * step):
+        outer -= 1
+        if width == 1:
+            step = steps[outer]
+        width *= shape[outer]
+    return offsets(shape[:outer], steps[:outer]), width, step
 
 
 def offsets(shape: Shape, steps: Shape) -> Array:

@@ -19,7 +19,7 @@ from ..chunks import Chunk, Cuts, add_padding, blocks, cut, padded_zeros, remove
 from . import convolution, elementwise
 from .addresses import Addresses, Windows
 
-TILE_BYTES = 2 * 2**20
+TILE_BYTES = 2 * 2**20  # about the L2 cache of the cores that will read it
 MAX_DIRECT_FILTERS = 2  # per group; with more, the columns are reused enough to repay the gather
 PIECE_VALUES = 2**17  # of an elementwise operation: enough work to be worth handing to a thread
 

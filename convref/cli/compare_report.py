@@ -41,7 +41,7 @@ def print_report(job: Job, selection: Selection, report: Report) -> None:
     print_table(table)
     say()
     say("error/bound: the worst error as a share of the allowed one; up to 1 agrees.")
-    say("compile: the first call's extra time, where it stands out from noise.")
+    say("compile: the first call's extra time, cold memory included; - if too small.")
     if any(each.estimated for each in report.measurements):
         say("~: an estimate, since naive computed a sample; numpy in float64 gave the rest.")
     for reason in selection.left_out.values():

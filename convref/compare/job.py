@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..dtypes import Array, DType
+from ..dtypes import Array
 from ..geometry import Geometry
 from ..options import Options, Padding, PerAxis, freeze_options
 from ..plan import plan_convolution
 from ..shapes import at_least_nd
 from .kernels import NAMED_KERNELS, read_kernel
-from .limits import check_geometry, check_values
+from .limits import check_geometry, check_magnitudes, check_values
 from .reading import Source, read_source
 
 DEFAULT_KERNEL = "blur"
@@ -94,7 +94,8 @@ def make_job(
     options = Options(stride=stride, padding=padding, dilation=dilation, groups=groups)
     geometry = plan_convolution(x.shape, w.shape, freeze_options(options)).geometry
     check_geometry(geometry)
-    x, w = _convert(source.name, x, precision), _convert("the kernel", w, precision)
+    check_magnitudes(x, w, precision)
+    x, w = np.ascontiguousarray(x, precision), np.ascontiguousarray(w, precision)
     return Job(source, channels_last, x, w, bias, geometry)
 
 
@@ -149,11 +150,3 @@ def _weights(taps: Array, x: Array) -> Array:
             f"which does not fit the input's {channels} channels"
         )
     return w
-
-
-def _convert(name: str, array: Array, dtype: DType) -> Array:
-    try:
-        with np.errstate(over="raise"):
-            return np.ascontiguousarray(array, dtype)
-    except FloatingPointError:
-        raise ValueError(f"{name} has values too large for {dtype}; use float64") from None

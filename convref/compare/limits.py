@@ -2,10 +2,14 @@
 
 from math import prod
 
+import numpy as np
+
+from ..dtypes import Array, DType
 from ..geometry import Geometry, Shape
 
 MAX_VALUES = 160_000_000  # a colour photo of 53 megapixels
-MAX_PRODUCTS = 10**12
+MAX_PRODUCTS = 10**11
+GRADIENT_HEADROOM = 2**16  # dw sums up to 4,096 products with a normally distributed dy
 
 
 def check_values(name: str, shape: Shape) -> None:
@@ -24,3 +28,21 @@ def check_geometry(geometry: Geometry) -> None:
             f"the convolution takes {products:.1e} products and the limit is {MAX_PRODUCTS:.0e}; "
             "use a smaller kernel or a larger stride"
         )
+
+
+def check_magnitudes(x: Array, w: Array, dtype: DType) -> None:
+    """Refuse values whose sums may overflow, since correct backends could then disagree."""
+    largest_x, largest_w = _largest(x), _largest(w)
+    largest_sum = max(largest_x, 1) * max(largest_w * w.size, 1) * GRADIENT_HEADROOM
+    if largest_sum > float(np.finfo(dtype).max):
+        cure = "use dtype float64" if dtype == np.float32 else "scale them down"
+        raise ValueError(
+            f"values up to {largest_x:.3g} with weights up to {largest_w:.3g} are too large for "
+            f"{dtype}: their sums may overflow; {cure}"
+        )
+
+
+def _largest(array: Array) -> float:
+    finite = np.isfinite(array)
+    lowest, highest = array.min(where=finite, initial=0), array.max(where=finite, initial=0)
+    return max(-float(lowest), float(highest))

@@ -30,7 +30,7 @@ OPERATION_NAMES = (
 )
 
 # These operations treat every value alike, so more values would cost time and show nothing new.
-MAX_ELEMENTWISE_VALUES = 2**21
+MAX_ELEMENTWISE_VALUES = 2**20
 ROW_LENGTH = 250  # softmax's bound widens with its row, and no vector width divides this
 ELEMENTWISE_RANGE = 4
 

@@ -105,7 +105,7 @@ def _image_errors(path: Path) -> Iterator[None]:
         raise ValueError(f"{path} is too large: the limit is {MAX_VALUES:,} values") from None
     except UnidentifiedImageError:
         raise ValueError(
-            f"{path} is not a .npy array or an image that Pillow reads, or its header is damaged"
+            f"{path} is not a .npy array or an image that Pillow reads, or it is truncated"
         ) from None
     except Exception as error:  # each of Pillow's decoders fails in its own way
         raise ValueError(f"{path} is truncated or damaged: {error}") from None

@@ -107,12 +107,18 @@ def test_a_crash_fails_and_the_rest_still_runs(run, register):
 
 @pytest.mark.parametrize(
     "values",
-    [[1, np.nan, 2, np.inf, 3, -np.inf], [np.nan] * 3, [0.0], [3e38, -3e38, 3e38], [1e-44, 1]],
+    [[1, np.nan, 2, np.inf, 3, -np.inf], [np.nan] * 3, [0.0], [3e30, -3e30, 3e30], [1e-44, 1]],
 )
 def test_odd_values_are_no_disagreement(run, values):
     np.save("x.npy", np.array(values, np.float32))
     result = run("compare", "x.npy", "--kernel", "sharpen", "--json")
     assert failures(result) == set()
+
+
+def test_values_near_overflow_need_float64(run):
+    np.save("x.npy", np.full(5, np.finfo(np.float32).min))  # a common mark for "no data"
+    assert_refused(run("compare", "x.npy", "--kernel", "sharpen"), "use dtype float64")
+    assert run("compare", "x.npy", "--kernel", "sharpen", "--dtype", "float64").exit_code == 0
 
 
 def test_an_unloadable_backend_is_listed_or_refused(run, unloadable):

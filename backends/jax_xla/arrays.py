@@ -53,7 +53,8 @@ class JaxArrays(Arrays):
 
     def result_dtype(self, *operands: Operand | None) -> DType:
         strong = [each.array.dtype.name for each in operands if each and not each.weak]
-        common = jnp.result_type(*strong or [float])
+        # Without x64, JAX reads NumPy's 64-bit dtypes as 32-bit ones.
+        common = jnp.result_type(*map(jax.dtypes.canonicalize_dtype, strong or ["float64"]))
         return common if common.kind == "f" else jnp.result_type(float)
 
     def contiguous(self, array: Any, dtype: DType) -> Any:

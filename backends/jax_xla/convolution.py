@@ -19,7 +19,10 @@ Method = Callable[[Array, Array, Geometry], Array]
 
 FULL_PRECISION = lax.Precision.HIGHEST  # or a GPU rounds float32 operands to TF32
 MAX_XLA_AXES = 3
-MAX_FUSED_TAPS = 49  # compile time grows with each tap that is written out
+
+# A loop that is written out runs faster, but each of its steps adds to the compile time.
+MAX_UNROLLED_TAPS = 49
+MAX_UNROLLED_GROUPS = 32
 
 
 def convolve(x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
@@ -51,8 +54,7 @@ def bias_gradient(dy: Array) -> Array:
 
 def choose_method(geometry: Geometry) -> Method:
     """Return the method for the forward pass."""
-    is_depthwise = geometry.groups > 1 and geometry.group_in_channels == 1
-    if is_depthwise and prod(geometry.kernel_size) <= MAX_FUSED_TAPS:
+    if _is_depthwise(geometry) and prod(geometry.kernel_size) <= MAX_UNROLLED_TAPS:
         return fused_taps
     return _method_to_differentiate(geometry)
 
@@ -60,10 +62,17 @@ def choose_method(geometry: Geometry) -> Method:
 def _method_to_differentiate(geometry: Geometry) -> Method:
     if geometry.ndim > MAX_XLA_AXES:
         return loop_over_taps
+    if _is_depthwise(geometry):
+        # The gradient of a strided slice is a whole image, mostly of zeros, for every tap.
+        return loop_over_groups if max(geometry.stride) > 1 else loop_over_taps
     if geometry.groups == 1:
         return xla_convolution
-    # The shorter loop has the more work in each step.
-    return loop_over_taps if prod(geometry.kernel_size) <= geometry.groups else loop_over_groups
+    return loop_over_groups if geometry.groups <= MAX_UNROLLED_GROUPS else loop_over_taps
+
+
+def _is_depthwise(geometry: Geometry) -> bool:
+    """Whether each channel is filtered by itself, as in one filter on a grey image."""
+    return geometry.group_in_channels == 1 and (geometry.groups > 1 or geometry.out_channels == 1)
 
 
 def xla_convolution(x: Array, w: Array, geometry: Geometry) -> Array:
@@ -79,17 +88,23 @@ def xla_convolution(x: Array, w: Array, geometry: Geometry) -> Array:
 
 
 def loop_over_groups(x: Array, w: Array, geometry: Geometry) -> Array:
-    """Convolve the groups one after another. The loop's body is compiled once."""
+    """Convolve the groups one after another."""
     inputs = _split_groups(x, 1, geometry).swapaxes(0, 1)  # (G, N, I, *input_size)
     filters = _split_groups(w, 0, geometry)  # (G, O / G, I, *kernel_size)
-    y: Array = lax.map(lambda pair: xla_convolution(*pair, geometry), (inputs, filters))
+
+    def one_group(_: None, pair: tuple[Array, Array]) -> tuple[None, Array]:
+        return None, xla_convolution(*pair, geometry)
+
+    # Inside a rolled loop XLA's convolution is slow on all but single channels.
+    _, y = lax.scan(one_group, None, (inputs, filters), unroll=not _is_depthwise(geometry))
     return y.swapaxes(0, 1).reshape(geometry.y_shape)
 
 
 def loop_over_taps(x: Array, w: Array, geometry: Geometry, unroll: bool = False) -> Array:
     """Sum one shifted slice of x per tap, times that tap's weights, for all groups at once."""
+    padded = jnp.pad(x, ((0, 0), (0, 0), *geometry.padding))
     # Without the barrier XLA folds the padding into every slice, and tests bounds at each read.
-    padded = lax.optimization_barrier(jnp.pad(x, ((0, 0), (0, 0), *geometry.padding)))
+    padded = lax.optimization_barrier(padded)  # type: ignore[no-untyped-call]
     padded = _split_groups(padded, 1, geometry)  # (N, G, I, *padded_size)
     filters = _split_groups(w.reshape(*w.shape[:2], -1), 0, geometry)  # (G, O / G, I, taps)
     weights = jnp.moveaxis(filters, -1, 0)  # (taps, G, O / G, I)

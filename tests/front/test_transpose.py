@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import convref
+
+
+@pytest.mark.parametrize("padding", ["same", "same_lower"])
+@pytest.mark.parametrize(("taps", "stride"), [(1, 2), (2, 1), (2, 3), (3, 2), (5, 2)])
+def test_same_is_the_dx_of_same_plus_the_bias(naive, draw, padding, taps, stride):
+    x, w, bias = draw(2, 4, 3), draw(4, 3, taps), draw(6)
+    options = {"stride": stride, "padding": padding, "groups": 2}
+    dx = naive.convolve_gradient(np.zeros((2, 6, 3 * stride)), w, x, **options).dx
+    y = naive.convolve_transpose(x, w, bias, **options)
+    assert_array_equal(y, dx + bias[:, None], strict=True)
+    assert convref.output_shape(x.shape, w.shape, transposed=True, **options) == y.shape
+
+
+@pytest.mark.parametrize(
+    ("w", "options", "expected"),
+    [
+        ([1], {"stride": 2, "padding": "same"}, [1, 0, 10, 0]),
+        ([1, 2], {"stride": 2, "padding": [(1, 0)]}, [2, 10, 20]),
+        ([1, 2], {"dilation": 2, "output_padding": 1}, [1, 10, 2, 20, 0]),
+    ],
+)
+def test_known_values(naive, w, options, expected):
+    assert naive.convolve_transpose([[1, 10]], [[w]], **options).tolist() == [expected]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"padding": "full"}, "takes no padding='full'"),
+        ({"padding": "CAUSAL"}, "takes no padding='causal'"),
+        ({"padding_mode": "wrap"}, "takes no padding_mode='wrap'"),
+        ({"padding": "same", "stride": 2, "output_padding": 1}, "takes no output_padding=1"),
+        ({"stride": 2, "output_padding": 2}, "must be below stride"),
+        ({"output_padding": -1}, "must be at least 0"),
+        ({"padding": 2}, "no cells"),
+    ],
+)
+def test_refusals(naive, options, message):
+    with pytest.raises(ValueError, match=message):
+        naive.convolve_transpose([[1, 2]], [[[1, 2]]], **options)
+
+
+def test_weights_in_the_forward_order_get_a_hint(naive):
+    with pytest.raises(ValueError, match=r"reads w as \(in, out / groups"):
+        naive.convolve_transpose(np.ones((1, 4, 3)), np.ones((2, 4, 1)))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..dtypes import Array
+from ..dtypes import Array, DType
 from ..geometry import Geometry
 from ..options import Options, Padding, PerAxis, freeze_options
 from ..plan import plan_convolution
@@ -95,7 +95,7 @@ def make_job(
     geometry = plan_convolution(x.shape, w.shape, freeze_options(options)).geometry
     check_geometry(geometry)
     check_magnitudes(x, w, precision)
-    x, w = np.ascontiguousarray(x, precision), np.ascontiguousarray(w, precision)
+    x, w = _convert(x, precision), _convert(w, precision)
     return Job(source, channels_last, x, w, bias, geometry)
 
 
@@ -150,3 +150,10 @@ def _weights(taps: Array, x: Array) -> Array:
             f"which does not fit the input's {channels} channels"
         )
     return w
+
+
+def _convert(array: Array, dtype: DType) -> Array:
+    """Return a copy without subnormals: XLA reads them as zero, and the bounds assume none."""
+    converted = np.array(array, dtype, order="C")
+    converted[np.abs(converted) < np.finfo(dtype).tiny] = 0
+    return converted

@@ -102,3 +102,8 @@ def test_the_default_dtype_holds_the_values(tmp_path, stored, used):
 def test_what_does_not_fit_is_refused(tmp_path, values, kernel, options, cause):
     with pytest.raises(ValueError, match=cause):
         job_for(tmp_path, values, kernel, **options)
+
+
+def test_subnormal_values_are_read_as_zero(tmp_path):
+    job = job_for(tmp_path, np.array([1e-39, -1e-44, 2], np.float32), "[1e-40, 1000]")
+    assert (job.x.ravel().tolist(), job.w.ravel().tolist()) == ([0, 0, 2], [0, 1000])

@@ -35,13 +35,13 @@ class VectorType(types.Type):
         self.llvm = ir.VectorType(ir.IntType(1) if is_mask else number, self.lanes)
         self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
         name = f"{'mask' if is_mask else 'vector'}_{self.suffix}"
-        super().__init__(name)  # type: ignore[no-untyped-call]
+        super().__init__(name)
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
-        super().__init__(manager, vector, vector.llvm)
+        super().__init__(manager, vector, vector.llvm)  # type: ignore[no-untyped-call]
 
 
 def instruction(typer: Callable[..., tuple[Any, Emitter]]) -> Any:

@@ -1,0 +1,50 @@
+site_name: convref
+site_description: Convolution that you can read, check and run fast
+use_directory_urls: false
+
+theme:
+  name: material
+  font: false  # no request leaves the site
+  features: [content.code.copy, navigation.footer, navigation.sections]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      toggle: { icon: material/weather-night, name: Switch to dark mode }
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      toggle: { icon: material/weather-sunny, name: Switch to light mode }
+
+plugins:
+  - search
+  - markdown-exec
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            extensions: [unpack_typeddict]
+            members_order: source
+            separate_signature: true
+            show_root_heading: true
+            show_source: false
+            heading_level: 2
+            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
+
+markdown_extensions:
+  - admonition
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
+
+validation:
+  omitted_files: warn
+  anchors: warn
+
+nav:
+  - index.md
+  - How-to:
+      - how-to/compare.md
+      - how-to/write-a-backend.md
+  - Reference:
+      - reference/rules.md
+      - reference/backends.md
+      - reference/api.md

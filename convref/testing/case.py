@@ -46,7 +46,7 @@ class Case:
         filters: The channels of y in each group.
         size: The spatial shape of x. For an elementwise operation, the result's whole shape.
         kernel: The spatial shape of w.
-        stride: As for `convolve`; so are the next five.
+        stride: An integer, or one per axis.
         padding: An integer, a name, or `(before, after)` for each axis.
         dilation: An integer, or one per axis.
         padding_mode: How the border is filled.

@@ -17,6 +17,7 @@ from numpy.random import Generator
 
 from ..dtypes import Array, DType
 from ..geometry import Shape
+from ..options import per_axis
 from .case import INTEGER_DATA, PROBE_DATA, Case
 from .elementwise import expect_elementwise
 from .memory import MEMORY_ORDERS
@@ -64,7 +65,7 @@ def _values(case: Case, name: str, shape: Shape, rng: Generator) -> Array:
     if case.data in PROBE_DATA:
         hot = HOT_OPERANDS.get((case.operation, case.data), {})
         if name in hot:
-            return _one_hot(shape, hot[name], rng).astype(dtype)
+            return _one_hot(case, name, hot[name], rng).astype(dtype)
         return np.zeros(shape, dtype) if name == "bias" else _full_mantissas(shape, dtype, rng)
     if case.data == "constant":
         return np.full(shape, rng.uniform(0.1, 0.9), dtype)
@@ -77,9 +78,13 @@ def _values(case: Case, name: str, shape: Shape, rng: Generator) -> Array:
     return _no_subnormals(np.ldexp(rng.standard_normal(shape), exponent).astype(dtype))
 
 
-def _one_hot(shape: Shape, axis: int | None, rng: Generator) -> Array:
-    noise = rng.random(shape)
-    others = tuple(other for other in range(len(shape)) if other != axis)
+def _one_hot(case: Case, name: str, axis: int | None, rng: Generator) -> Array:
+    noise = rng.random(case.shapes[name])
+    if name == "x" and case.operation != "convolve_transpose":
+        # A stride leaves some cells unread, so the hot one goes where a window starts.
+        axes = zip(case.y_shape[2:], per_axis("stride", case.stride, len(case.size)))
+        noise[(..., *[slice(0, positions * step, step) for positions, step in axes])] += 1
+    others = tuple(other for other in range(noise.ndim) if other != axis)
     hot: Array = noise == noise.max(axis=others, keepdims=True)
     return hot
 

@@ -1,0 +1,50 @@
+"""Cases drawn by Hypothesis, with all that the front deals with: layouts, borders and float16."""
+
+import os
+from dataclasses import replace
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from convref.testing import (
+    CONVOLUTIONS,
+    OPERATIONS,
+    Check,
+    backend_subject,
+    draw_case,
+    draw_presentation,
+)
+
+EXAMPLES = 30
+FEWER_EXAMPLES = {"naive": 12, "jax": 6}  # one loops in Python, and one compiles each shape
+
+
+@st.composite
+def cases(draw, operation):
+    def choose(entries):
+        return draw(st.sampled_from(entries))
+
+    case = draw_case(choose, operation, ndim=choose([1, 2, 3, 4]))
+    case = replace(case, data=choose(["integers", "integers", "reals", "nan"]))
+    return draw_presentation(choose, case)
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_generated_cases(be, operation):
+    fewer = {} if os.environ.get("FULL_MATRIX") else FEWER_EXAMPLES
+    examples = fewer.get(be.name, EXAMPLES)
+
+    @settings(
+        max_examples=examples if operation in CONVOLUTIONS else examples // 3,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    @given(cases(operation))
+    def agrees(case):
+        faults = Check("generated", case).run(backend_subject(be))
+        assert not faults, "\n".join(map(str, [case, *faults]))
+
+    agrees()

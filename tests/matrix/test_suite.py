@@ -1,0 +1,78 @@
+"""Every registered backend × operation × dtype × case of the suite, against naive.
+
+JAX compiles anew for each shape and dtype, so it gets a share of the shapes. Set
+FULL_MATRIX=1 to give it all of them.
+"""
+
+import os
+from collections import defaultdict
+from dataclasses import replace
+
+import pytest
+
+import convref
+from convref.testing import CONVOLUTIONS, backend_subject, checks, prepared_subject
+
+DTYPES = ("float32", "float64")
+OTHER_RANKS = (1, 3, 4)
+NAIVE_WORK = 10_000  # terms; larger cases are for tiles and threads, and naive has neither
+
+
+def by_shape(some_checks):
+    """Group the checks that make the same call, but for their values and dtype."""
+    groups = defaultdict(list)
+    for check in some_checks:
+        shape = replace(check.case, data="reals", dtype="float32", memory="contiguous", seed=0)
+        groups[shape].append(check)
+    return list(groups.values())
+
+
+def exact_checks(ndim):
+    return (check for check in checks(CONVOLUTIONS, ndim=ndim) if check.case.data == "integers")
+
+
+# Two axes get the whole suite. The other ranks share its shapes out, a third to each.
+SUITE = by_shape(checks())
+RANKS = [
+    group
+    for turn, ndim in enumerate(OTHER_RANKS)
+    for group in by_shape(exact_checks(ndim))[turn :: len(OTHER_RANKS)]
+]
+
+
+def share_for_jax():
+    """Thin out the tile edges, generated shapes and other ranks, and let the dtypes take turns."""
+    named, series = [], []
+    for group in SUITE:
+        label = group[0].label
+        (series if label.startswith("generated") or label.endswith("wide") else named).append(group)
+    for turn, group in enumerate(named + series[::5] + RANKS[::11]):
+        probed = any(check.case.data == "probe" for check in group)  # these keep both dtypes
+        yield [check for check in group if probed or check.case.dtype == DTYPES[turn % 2]]
+
+
+def checks_for(name):
+    groups = SUITE + RANKS
+    if name == "jax" and not os.environ.get("FULL_MATRIX"):
+        groups = share_for_jax()
+    chosen = [check for group in groups for check in group]
+    if name == "naive":
+        return [c for c in chosen if not c.case.is_convolution or c.case.work <= NAIVE_WORK]
+    return chosen
+
+
+MATRIX = [
+    pytest.param(name, check, id=f"{name}-{check.name}")
+    for name in convref.backend_names()
+    for check in checks_for(name)
+]
+
+
+@pytest.mark.parametrize(("be", "check"), MATRIX, indirect=["be"])
+def test_backend(be, check):
+    subjects = {"plain": backend_subject(be)}
+    if check.case.operation == "convolve":
+        subjects["prepared"] = prepared_subject(be)
+    for way, subject in subjects.items():
+        faults = check.run(subject)
+        assert not faults, "\n".join(map(str, [f"the {way} call of {check.case}", *faults]))

@@ -83,7 +83,8 @@ def _one_hot(case: Case, name: str, axis: int | None, rng: Generator) -> Array:
     if name == "x" and case.operation != "convolve_transpose":
         # A stride leaves some cells unread, so the hot one goes where a window starts.
         axes = zip(case.y_shape[2:], per_axis("stride", case.stride, len(case.size)))
-        noise[(..., *[slice(0, positions * step, step) for positions, step in axes])] += 1
+        starts = [slice(0, positions * step, step) for positions, step in axes]
+        noise[(slice(None), slice(None), *starts)] += 1
     others = tuple(other for other in range(noise.ndim) if other != axis)
     hot: Array = noise == noise.max(axis=others, keepdims=True)
     return hot

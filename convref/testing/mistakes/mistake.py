@@ -1,0 +1,70 @@
+"""Mistake, and the decorator that enters a function in the gallery."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import correct
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Mistake:
+    """Code that `check(m.function, gradient=m.gradient, op=m.op, **m.keywords)` must fail.
+
+    Attributes:
+        name: The name of the faulty function.
+        description: The fault as a clause, such as "the kernel is flipped".
+        function: The operation. It is right where the fault is in `gradient`.
+        gradient: A convolution's faulty gradient, or `None`.
+        op: The operation's name.
+        keywords: What else `check` needs to reach the fault.
+        nameable: Whether the fault can be recognised from results alone. If so, the code keeps
+            no state, edits no input, and may be called on any valid case.
+    """
+
+    name: str
+    description: str
+    function: Callable[..., Any]
+    gradient: Callable[..., Any] | None
+    op: str
+    keywords: dict[str, Any]
+    nameable: bool
+
+    @property
+    def lesson(self) -> str:
+        """Where the manual explains the mistake and its cure."""
+        return f"docs/reference/mistakes.md#{self.name}"
+
+    @property
+    def culprit(self) -> Callable[..., Any]:
+        """The function that holds the fault."""
+        return self.gradient or self.function
+
+
+_entered: list[Mistake] = []
+
+
+def mistake(
+    description: str, *, op: str = "convolve", nameable: bool = True, **keywords: Any
+) -> Callable[[Function], Function]:
+    """Enter a function that is wrong in the `Backend` method `op`. `keywords` are for `check`."""
+
+    def enter(function: Function) -> Function:
+        quiet = np.errstate(all="ignore")(function)  # an overflow is to show in the result
+        parts: tuple[Any, Any, str] = (quiet, None, op)
+        if op == "convolve_gradient":
+            parts = (correct.convolve, quiet, "convolve")
+        _entered.append(Mistake(function.__name__, description, *parts, keywords, nameable))
+        return quiet
+
+    return enter
+
+
+def mistakes_in(theme: ModuleType) -> list[Mistake]:
+    """Return the mistakes that a module defines, in its order."""
+    return [each for each in _entered if each.culprit.__module__ == theme.__name__]

@@ -1,5 +1,7 @@
 """What "agrees with naive" means, as code.
 
+`check` tests a function or a backend, and `assert_convolution` one result. The rest are parts.
+
 An `expect_*` function works out, once, the right values and the allowed error for your own
 operands. The `Expectation` that it returns then judges any number of results.
 
@@ -13,28 +15,45 @@ Comparison(share=0.0, wrong=0, mismatch=None)
 other function.
 """
 
+from .assertions import assert_case, assert_convolution
 from .case import CONVOLUTIONS, OPERATIONS, Case
+from .checker import Checker, check
 from .data import operands
 from .elementwise import expect_elementwise
 from .expectation import Comparison, Expectation, Mismatch, NaiveWork
+from .features import FEATURES
 from .generated import draw_case, draw_presentation
+from .outcome import Outcome
+from .report import Failure, Report
 from .sampling import sparse_dy
+from .source import recall
 from .subject import Subject, backend_subject, prepared_subject
 from .suite import Check, checks
 from .sums import expect_convolution, expect_gradients, expect_transpose
 from .verdict import expect_case
+from .wrapping import CallFailed, Target, make_target
 
 __all__ = [
     "CONVOLUTIONS",
+    "FEATURES",
     "OPERATIONS",
+    "CallFailed",
     "Case",
     "Check",
+    "Checker",
     "Comparison",
     "Expectation",
+    "Failure",
     "Mismatch",
     "NaiveWork",
+    "Outcome",
+    "Report",
     "Subject",
+    "Target",
+    "assert_case",
+    "assert_convolution",
     "backend_subject",
+    "check",
     "checks",
     "draw_case",
     "draw_presentation",
@@ -43,7 +62,9 @@ __all__ = [
     "expect_elementwise",
     "expect_gradients",
     "expect_transpose",
+    "make_target",
     "operands",
     "prepared_subject",
+    "recall",
     "sparse_dy",
 ]

@@ -1,0 +1,80 @@
+"""Assertions on one result: of your own data, or of one of the checker's cases."""
+
+from collections.abc import Callable
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..options import Options
+from .case import Case
+from .features import READ_ONLY
+from .outcome import completed
+from .selection import PreparedCheck
+from .suite import Check
+from .sums import expect_convolution
+from .wrapping import Checkable, make_target
+
+HISTORY_RULES = ("results_are_fresh", "edits_are_noticed", "calls_are_independent")
+
+
+def assert_convolution(
+    y: ArrayLike,
+    x: ArrayLike,
+    w: ArrayLike,
+    bias: ArrayLike | None = None,
+    **options: Unpack[Options],
+) -> None:
+    """Raise `AssertionError` unless y is the convolution of x and w, within the derived bound.
+
+    y must also have the shape and dtype that `Backend.convolve` would return.
+
+    >>> assert_convolution([[21.0, 32.0]], [[1, 2, 3]], [[[1, 10]]])
+    >>> assert_convolution([[21.0, 23.0]], [[1, 2, 3]], [[[1, 10]]])
+    Traceback (most recent call last):
+    AssertionError: y[0, 1] is 23.0, expected 32.0 within 2.84e-14; 1 of 2 entries are wrong
+    """
+    __tracebackhide__ = True  # pytest then points at the caller
+    expectation = expect_convolution(x, w, bias, **options)
+    comparison = expectation.compare(y)
+    if comparison.mismatch is None:
+        return
+    count = f"; {comparison.wrong} of {expectation.values.size} entries are wrong"
+    has_count = comparison.mismatch.kind == "value"
+    raise AssertionError(f"{comparison.mismatch}{count if has_count else ''}")
+
+
+def assert_case(
+    subject: Checkable,
+    *,
+    case: Case,
+    rule: str = "agrees",
+    prepared: bool = False,
+    gradient: Callable[..., Any] | None = None,
+    op: str | None = None,
+    arrays: str = "numpy",
+    device: Any = None,
+) -> None:
+    """Raise if the code fails one case. `Failure.reproduce` is a call of this.
+
+    The code's own exceptions, prints and breakpoints get through. A fault may need an earlier
+    call, so a case that passes is run again among others like it.
+
+    Args:
+        subject: As for `check`, like `gradient`, `op`, `arrays` and `device`.
+        case: The call to make.
+        rule: The rule to try first, a name in `convref.testing.rules`.
+        prepared: Whether to go through `Backend.prepare`.
+    """
+    __tracebackhide__ = True
+    target = make_target(subject, gradient=gradient, op=op, arrays=arrays, device=device)
+    if case.operation not in target.keywords:
+        given = " and ".join(target.keywords)
+        raise ValueError(f"the case is of {case.operation}, but the code given is for {given}")
+    later = HISTORY_RULES if case.memory not in READ_ONLY else ()  # they edit the operands
+    for name in dict.fromkeys([rule, *later]):
+        check = (PreparedCheck if prepared else Check)("", case, name)
+        with np.errstate(all="ignore"):
+            faults = check.run(completed(target.subject, set()))
+        if faults:
+            raise AssertionError("; ".join(map(str, faults)))

@@ -1,0 +1,179 @@
+"""What `check` returns: a verdict, and a failure for each fault that it could tell apart."""
+
+import math
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .case import Case
+from .data import operands
+from .expectation import Mismatch
+from .outcome import NO_RESULT
+
+SHOWN_ENTRIES = 12  # an operand with more is shown as its shape
+SHOWN_CHARACTERS = 300  # of an exception's message
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One fault, on the smallest case that was found to show it.
+
+    Attributes:
+        case: The smallest failing call. `convref.testing.operands(case)` gives its arrays.
+        mismatch: What is wrong there.
+        conditions: What held in every failing call that was tried, such as `"stride > 1"`.
+        diagnosis: The conditions as a sentence, and the known mistake if one matches.
+        reproduce: Python code that raises while the fault is there.
+        checks: The names of the failed checks that are put down to this fault.
+        mistake: The name of the known mistake with the same wrong output, or `None`.
+        lesson: The page of the docs that teaches that mistake, or `None`.
+    """
+
+    case: Case
+    mismatch: Mismatch
+    conditions: tuple[str, ...]
+    diagnosis: str
+    reproduce: str
+    checks: tuple[str, ...]
+    mistake: str | None = None
+    lesson: str | None = None
+
+    @property
+    def expected(self) -> Any:
+        """The right value at the first wrong cell, or the right shape or dtype."""
+        return self.mismatch.expected
+
+    @property
+    def actual(self) -> Any:
+        """What was found instead, or the message of an exception."""
+        return self.mismatch.actual
+
+    @property
+    def index(self) -> tuple[int, ...] | None:
+        """The first wrong cell, if the fault is in the values."""
+        return self.mismatch.index
+
+    def __str__(self) -> str:
+        lines = [f"{self.case.operation}: {describe_fault(self.mismatch)}", self.diagnosis]
+        lines.append(f"Smallest case: {self.case}")
+        for name, array in operands(self.case).items():
+            values = np.array2string(array, separator=", ", floatmode="unique")
+            shown = f" = {' '.join(values.split())}" if array.size <= SHOWN_ENTRIES else ""
+            lines.append(f"  {name} {array.shape}{shown}")
+        return "\n".join(lines)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return this as strict JSON data. NaN and the infinities become strings."""
+        return {
+            "operation": self.case.operation,
+            "case": _plain(vars(self.case)),
+            "kind": self.mismatch.kind,
+            "array": self.mismatch.name,
+            "index": _plain(self.index),
+            "expected": _plain(self.expected),
+            "actual": _plain(self.actual),
+            "allowed": _plain(self.mismatch.allowed),
+            "conditions": list(self.conditions),
+            "diagnosis": self.diagnosis,
+            "mistake": self.mistake,
+            "lesson": self.lesson,
+            "reproduce": self.reproduce,
+            "checks": list(self.checks),
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The result of `check`. Print it to read it; it is true if it passed.
+
+    Attributes:
+        name: The name of the checked code.
+        seed: The seed of the run.
+        checks_passed: How many checks passed.
+        checks_failed: How many failed.
+        checks_skipped: How many the code declined, or were too large, or were never reached.
+        untested: What was not tested, such as `"groups"`, `"gradient"` or `"db"`.
+        failures: The faults that could be told apart. One usually fails many checks.
+    """
+
+    name: str
+    seed: int
+    checks_passed: int
+    checks_failed: int
+    checks_skipped: int
+    untested: tuple[str, ...]
+    failures: tuple[Failure, ...]
+
+    @property
+    def passed(self) -> bool:
+        """Whether something was tested and nothing failed."""
+        return self.checks_passed > 0 and self.checks_failed == 0
+
+    @property
+    def verdict(self) -> str:
+        """One line: passed or not, the counts, and what was not tested."""
+        if self.checks_failed:
+            result = f"FAILED {self.checks_failed} of {self.checks_failed + self.checks_passed}"
+            result += " checks"
+        elif self.checks_passed:
+            result = f"passed {self.checks_passed} checks"
+        else:
+            result = "NOT PASSED, since nothing was tested"
+        untested = f" Not tested: {', '.join(self.untested)}." if self.untested else ""
+        return f"{self.name}: {result}.{untested}"
+
+    def raise_if_failed(self) -> None:
+        """Raise `AssertionError`, with this report as its message, unless the run passed."""
+        if not self.passed:
+            raise AssertionError(str(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return this as strict JSON data."""
+        return {
+            "name": self.name,
+            "passed": self.passed,
+            "verdict": self.verdict,
+            "seed": self.seed,
+            "checks_passed": self.checks_passed,
+            "checks_failed": self.checks_failed,
+            "checks_skipped": self.checks_skipped,
+            "untested": list(self.untested),
+            "failures": [failure.to_dict() for failure in self.failures],
+        }
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        parts = [self.verdict]
+        for number, failure in enumerate(self.failures, 1):
+            parts.append(f"{number}. {textwrap.indent(str(failure), '   ').lstrip()}")
+        examined = {name for failure in self.failures for name in failure.checks}
+        if others := self.checks_failed - len(examined):
+            parts.append(f"{others} more failed checks were not examined. Mend these faults first.")
+        if self.failures:
+            parts.append(f"To reproduce 1:\n{textwrap.indent(self.failures[0].reproduce, '   ')}")
+        return "\n\n".join(parts).rstrip()
+
+
+def describe_fault(fault: Mismatch) -> str:
+    """Say what is wrong, in one line. Control characters from the checked code are escaped."""
+    if fault.kind not in NO_RESULT:
+        return str(fault)
+    message = " ".join(str(fault.actual).split())
+    if len(message) > SHOWN_CHARACTERS:
+        message = message[:SHOWN_CHARACTERS] + "..."
+    message = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
+    return f"raised {message}" if fault.kind == "exception" else f"{fault.kind}: {message}"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(entry) for name, entry in value.items()}
+    if isinstance(value, (tuple, list)):
+        return [_plain(entry) for entry in value]
+    if isinstance(value, float) and math.isfinite(value):
+        return float(value)
+    return value if value is None or isinstance(value, (int, str)) else str(value)

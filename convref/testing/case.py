@@ -56,7 +56,7 @@ class Case:
         bias: Whether the call has a bias.
         axis: The axis of softmax and its gradient.
         broadcast: For `add` and `multiply`, the operand that has length one on each axis:
-            `"a"`, `"b"` or `""`.
+            `"a"`, `"b"` or `""`. Where that is `"b"` on the first of several, b lacks the axis.
         memory: How the operands lie in memory; see `convref.testing.memory`.
         seed: Chooses the values.
     """
@@ -133,11 +133,7 @@ class Case:
     def shapes(self) -> dict[str, Shape]:
         """The shape of each operand by name, channels first whatever the layouts."""
         if not self.is_convolution:
-            broadcast = self.broadcast or ("",) * len(self.size)
-            return {
-                name: tuple(1 if thin == name else n for n, thin in zip(self.size, broadcast))
-                for name in operand_names(self.operation)
-            }
+            return {name: self._operand_shape(name) for name in operand_names(self.operation)}
         shapes = {"x": self._x_shape, "w": self._w_shape}
         if self.operation == "convolve_gradient":
             shapes["dy"] = self.y_shape
@@ -192,6 +188,11 @@ class Case:
         if self.operation == "convolve_transpose":
             return (self.groups * self.channels, self.filters, *self.kernel)
         return (self.groups * self.filters, self.channels, *self.kernel)
+
+    def _operand_shape(self, name: str) -> Shape:
+        broadcast = self.broadcast or ("",) * len(self.size)
+        shape = tuple(1 if thin == name else n for n, thin in zip(self.size, broadcast))
+        return shape[1:] if name == broadcast[0] == "b" and len(shape) > 1 else shape
 
     def _check_convolution(self) -> None:
         if len(self.size) != len(self.kernel):

@@ -3,7 +3,7 @@
 | `Case.data` | The operands hold | It finds |
 |---|---|---|
 | `integers` | ±1, ±2 and ±3 | a missing, doubled or misplaced term, at any size |
-| `zeros` | the same, half of them zero | a faulty shortcut for zeros |
+| `zeros` | the same, half of them zero, and blank slices | a faulty shortcut for zeros |
 | `reals` | normal values | an error beyond the bound |
 | `constant` | one value each | the same, with all roundings leaning one way |
 | `small`, `large` | normal values, scaled | a threshold, a clamp or a narrow exponent |
@@ -48,9 +48,9 @@ def operands(case: Case) -> dict[str, Array]:
         arrays["y"] = _forward_output(case, arrays["y"])
     for name, array in arrays.items():
         if case.data in NON_FINITE and (name in ("w", "bias")) == (case.data == "nan_weights"):
-            cell = int(rng.integers(array.size))
+            drawn = rng.integers(array.size, size=1 + array.size // 500).tolist()
             # A NaN in a filter takes a whole channel with it, so one is enough.
-            cells = [cell] if case.data == "nan_weights" else [0, cell, array.size - 1]
+            cells = drawn[:1] if case.data == "nan_weights" else [0, *drawn, array.size - 1]
             array.flat[cells] = NON_FINITE[case.data]
     if case.is_convolution:
         arrays = _in_layouts(case, arrays)
@@ -61,7 +61,8 @@ def _values(case: Case, name: str, shape: Shape, rng: Generator) -> Array:
     dtype = np.dtype(case.dtype)
     if case.data in INTEGER_DATA:
         zeros = [] if case.data == "integers" else [0] * 6
-        return rng.choice(np.array([-3, -2, -1, 1, 2, 3, *zeros], dtype), shape)
+        values = rng.choice(np.array([-3, -2, -1, 1, 2, 3, *zeros], dtype), shape)
+        return _with_blanks(values) if case.data == "zeros" and name != "bias" else values
     if case.data in PROBE_DATA:
         hot = HOT_OPERANDS.get((case.operation, case.data), {})
         if name in hot:
@@ -73,9 +74,17 @@ def _values(case: Case, name: str, shape: Shape, rng: Generator) -> Array:
         sweep = _logits if case.operation.startswith("softmax") else _whole_range
         return sweep(shape, case.axis, dtype, rng)
     # Products of scaled values, and a bias of their size, stay well inside the dtype's range.
-    exponent = np.finfo(dtype).maxexp // 4 * {"small": -1, "large": 1}.get(case.data, 0)
+    exponent = np.finfo(dtype).maxexp * 3 // 8 * {"small": -1, "large": 1}.get(case.data, 0)
     exponent *= 2 if name == "bias" else 1
     return _no_subnormals(np.ldexp(rng.standard_normal(shape), exponent).astype(dtype))
+
+
+def _with_blanks(values: Array) -> Array:
+    """Blank the first sample or filter, and the first channel, wherever that leaves others."""
+    for axis, length in enumerate(values.shape[:2]):
+        if length > 1:
+            np.moveaxis(values, axis, 0)[0] = 0
+    return values
 
 
 def _one_hot(case: Case, name: str, axis: int | None, rng: Generator) -> Array:
@@ -111,12 +120,19 @@ def _whole_range(shape: Shape, axis: int, dtype: DType, rng: Generator) -> Array
 
 
 def _logits(shape: Shape, axis: int, dtype: DType, rng: Generator) -> Array:
-    """Return rows that are far from zero and from each other, some wide, with a few `-inf`."""
+    """Return rows that are far from zero and from each other, some wide and some masked."""
     rows = list(shape)
     rows[axis] = 1
     spread, offset = rng.choice([1, 10, 300], rows), rng.choice([-1e4, -200, 0, 200, 1e4], rows)
     logits = rng.standard_normal(shape) * spread + offset
-    return np.where(rng.random(shape) < 0.1, -np.inf, logits).astype(dtype)
+    logits = np.where(rng.random(shape) < 0.1, -np.inf, logits).astype(dtype)
+    by_row = np.moveaxis(logits, axis, -1)
+    turn = np.arange(by_row[..., 0].size).reshape(by_row.shape[:-1]) % 16
+    # Attention masks hide the start of a row, or all of it with -inf or with a huge number.
+    by_row[turn == 2, : shape[axis] * 3 // 4] = -np.inf
+    by_row[turn == 5] = -np.inf
+    by_row[turn == 8] = np.finfo(dtype).min
+    return logits
 
 
 def _forward_output(case: Case, x: Array) -> Array:

@@ -1,7 +1,7 @@
 """What a result should be, worked out once, and how an actual result differs from it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -94,6 +94,8 @@ class Expectation:
         naive: What the `naive` backend computed.
         nan_rule: What a NaN in `values` asks for. `"nan"`: a NaN. `"non-finite"`: a NaN or an
             infinity. `"spreads"`: the same, and a NaN is accepted at any other entry too.
+        overflows: Where a partial sum may overflow upward, and where downward, in some order of
+            summation. That infinity is accepted there, and a NaN where both are. Or `None`.
     """
 
     name: str
@@ -102,6 +104,7 @@ class Expectation:
     dtype: DType
     naive: NaiveWork
     nan_rule: Literal["nan", "non-finite", "spreads"] = "nan"
+    overflows: tuple[Array, Array] | None = field(default=None, repr=False)
 
     @property
     def sampled(self) -> bool:
@@ -113,7 +116,7 @@ class Expectation:
         """Return this with no error allowed, for data on which no correct sum rounds."""
         values = self.values.astype(self.dtype)  # float16 is still rounded once, at the end
         nothing = np.broadcast_to(0.0, values.shape)
-        return Expectation(self.name, values, nothing, self.dtype, self.naive, self.nan_rule)
+        return replace(self, values=values, allowed=nothing)
 
     @np.errstate(all="ignore")
     def compare(self, result: Any) -> Comparison:
@@ -129,6 +132,10 @@ class Expectation:
         for block in blocks(result.size):
             expected, allowed, actual = (array[block].astype(np.float64) for array in arrays)
             shares = self._shares(expected, allowed, actual)
+            if self.overflows is not None:
+                upward, downward = (mask.reshape(-1)[block] for mask in self.overflows)
+                shares[upward & np.isposinf(actual) | downward & np.isneginf(actual)] = 0
+                shares[upward & downward & np.isnan(actual)] = 0
             worst = max(worst, float(shares.max()))
             faults = np.flatnonzero(shares > 1)
             wrong += faults.size

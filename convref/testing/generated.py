@@ -1,5 +1,6 @@
 """Generated cases. One function draws them, from a seed or from a tool such as Hypothesis."""
 
+import itertools
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -15,16 +16,20 @@ from .pinned import TILE_EDGES
 # Picks one entry. Entries come simplest first, so that Hypothesis can shrink its picks.
 Choose = Callable[[Sequence[Any]], Any]
 
+LAYER_WORK = 2_000_000  # terms
+
 
 def seeded_cases(operation: str, ndim: int, seed: int, count: int) -> Iterator[Case]:
     """Yield `count` cases from `draw_case`. The same arguments give the same cases."""
-    generator = random.Random(seed)
-
-    def choose(entries: Sequence[Any]) -> Any:
-        # Of all the generator's methods, only random() is the same in every Python version.
-        return entries[int(generator.random() * len(entries))]
-
+    choose = _seeded_choice(seed)
     return (draw_case(choose, operation, ndim) for _ in range(count))
+
+
+def seeded_layers(ndim: int, seed: int, count: int) -> Iterator[Case]:
+    """Yield `count` convolutions that mix common options with sizes around and past a tile."""
+    choose = _seeded_choice(seed)
+    drawn = (_draw_layer(choose, ndim) for _ in itertools.count())
+    return itertools.islice((case for case in drawn if case.work <= LAYER_WORK), count)
 
 
 def draw_case(choose: Choose, operation: str, ndim: int) -> Case:
@@ -100,6 +105,33 @@ def _draw_convolution(choose: Choose, operation: str, ndim: int) -> Case:
         bias=choose([False, True]) and operation != "convolve_gradient",
         seed=choose(range(1000)),
     )
+
+
+def _draw_layer(choose: Choose, ndim: int) -> Case:
+    counts = (1, 2, 3, 4, 6, 8, 10, 12, 13, 16, 20, 33, 36, 40, 72)
+    taps = choose([1, 2, 3, 3, 3, 4, 5, 7] if ndim < 3 else [1, 2, 3])
+    stride, dilation = choose([1, 1, 1, 2, 2, 3]), choose([1, 1, 1, 1, 2, 3])
+    window = dilation * (taps - 1) + 1
+    padding = choose([0, 1, window // 2, window // 2])
+    extra = [*[choose(range(12 // ndim)) for _ in range(ndim - 1)], choose(counts)]
+    return Case(
+        batch=choose([1, 1, 2, 3, 5, 6]),
+        groups=choose([1, 1, 1, 1, 2, 4, 6]),
+        channels=choose(counts),
+        filters=choose(counts),
+        size=tuple(max(window - 2 * padding, 1) + cells for cells in extra),
+        kernel=(taps,) * ndim,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        bias=choose([False, True]),
+    )
+
+
+def _seeded_choice(seed: int) -> Choose:
+    generator = random.Random(seed)
+    # Of all the generator's methods, only random() is the same in every Python version.
+    return lambda entries: entries[int(generator.random() * len(entries))]
 
 
 def _shuffle(choose: Choose, letters: str) -> str:

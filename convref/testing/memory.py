@@ -27,6 +27,27 @@ def _strided(values: Array) -> Array:
     return array
 
 
+def _cropped(values: Array) -> Array:
+    buffer = np.full([length + 2 for length in values.shape], np.nan, values.dtype)
+    array = buffer[(slice(1, -1),) * values.ndim]
+    array[...] = values
+    return array
+
+
+def _channels_last(values: Array) -> Array:
+    channel_axis = min(1, values.ndim - 1)
+    return np.moveaxis(_contiguous(np.moveaxis(values, channel_axis, -1)), -1, channel_axis)
+
+
+def _broadcast(values: Array) -> Array:
+    """Store equal values once, with strides of zero, as autograd does for the gradient of a sum."""
+    if (values != values.flat[0]).any():
+        return _read_only(values)
+    buffer = _contiguous(np.full(values.size, np.nan, values.dtype))
+    buffer[0] = values.flat[0]
+    return np.broadcast_to(buffer[:1], values.shape)
+
+
 def _read_only(values: Array) -> Array:
     array = _contiguous(values)
     array.flags.writeable = False
@@ -44,7 +65,10 @@ def _unaligned(values: Array) -> Array:
 MEMORY_ORDERS: dict[str, Callable[[Array], Array]] = {
     "contiguous": _contiguous,
     "fortran": lambda values: _contiguous(values.T).T,
+    "channels_last": _channels_last,
     "strided": _strided,
+    "cropped": _cropped,
+    "broadcast": _broadcast,
     "reversed": lambda values: np.flip(_contiguous(np.flip(values))),
     "read_only": _read_only,
     "unaligned": _unaligned,

@@ -98,6 +98,10 @@ def large(ndim: int) -> dict[str, Case]:
         ),
         "one_long_row": Case(filters=3, size=(*ones, 140_001), kernel=(*ones, 7)),
         "big_kernel": Case(filters=2, size=cube(5_000), kernel=cube(500)),
+        "many_weights": Case(channels=521, filters=515, size=(*ones, 6), kernel=(*ones, 4)),
+        "many_inputs": layer(batch=5, channels=49, size=cube(4_400), stride=4),
+        "big_image": layer(channels=2, filters=2, size=cube(4_400)),
+        "many_outputs": Case(filters=521, size=cube(2_200), kernel=(*ones, 2)),
     }
 
 
@@ -109,3 +113,5 @@ ELEMENTWISE_SIZES = {
     "long_rows": (3, 4_099),
     "many_values": (2_053, 131),
 }
+ROW_SIZES = ((2, 1_024), (33_001,))  # one with no tail, and one past a signed 16-bit index
+ROUND_IMAGES = (2, 16, 4, 8)

@@ -50,15 +50,23 @@ def results_are_fresh(subject: Subject, case: Case) -> list[Mismatch]:
 
 
 def edits_are_noticed(subject: Subject, case: Case) -> list[Mismatch]:
-    """One entry of an operand is edited in place, and the next call on the same arrays sees it."""
+    """An operand is edited in place, and the next call on the same arrays sees it."""
     arrays = operands(case)
     if faults := mismatches(expect_case(case), call(subject, case, arrays)):
         return faults
     for name, array in arrays.items():
-        middle = tuple(length // 2 for length in array.shape)
-        array[middle] = 0 if array[middle] else 1
+        _edit(array)
         if faults := mismatches(expect_call(case, arrays), call(subject, case, arrays)):
             return _blame(f"edit to {name} missed", faults)
+    return []
+
+
+def orders_may_mix(subject: Subject, case: Case) -> list[Mismatch]:
+    """Each operand in turn lies in the case's memory order, while the others are contiguous."""
+    for name, array in operands(case).items():
+        arrays = operands(replace(case, memory="contiguous")) | {name: array}
+        if faults := mismatches(expect_case(case), call(subject, case, arrays)):
+            return faults
     return []
 
 
@@ -86,8 +94,25 @@ def calls_are_independent(subject: Subject, case: Case) -> list[Mismatch]:
 
 RULES: dict[str, Callable[[Subject, Case], list[Mismatch]]] = {
     rule.__name__: rule
-    for rule in (agrees, results_are_fresh, edits_are_noticed, calls_are_independent)
+    for rule in (
+        agrees,
+        results_are_fresh,
+        edits_are_noticed,
+        orders_may_mix,
+        calls_are_independent,
+    )
 }
+
+
+def _edit(array: Array) -> None:
+    """Swap two entries if any differ, which a cache keyed on a sum or a norm cannot see."""
+    middle = array.size // 2
+    value, others = array.flat[middle], np.flatnonzero(array != array.flat[middle])
+    if others.size:
+        other = others[others.size // 2]
+        array.flat[middle], array.flat[other] = array.flat[other], value
+    else:
+        array.flat[middle] = 0 if value else 1
 
 
 def _blame(kind: str, faults: list[Mismatch]) -> list[Mismatch]:

@@ -7,13 +7,25 @@ from . import pinned
 from .case import CONVOLUTIONS, OPERATIONS, PROBE_DATA, Case
 from .elementwise import ROW_OPERATIONS
 from .expectation import Mismatch
-from .generated import seeded_cases
+from .generated import seeded_cases, seeded_layers
+from .layers import layers
 from .memory import MEMORY_ORDERS
 from .rules import RULES
 from .subject import Subject
 
 GENERATED_CONVOLUTIONS = 12
+GENERATED_LAYERS = 16
 GENERATED_ELEMENTWISE = 2
+
+# The awkward shapes of each kind that tends to have a path of its own.
+OWN_PATHS = (
+    "plain",
+    "pointwise",
+    "three_by_three",
+    "depthwise",
+    "stride_leaves_remainder",
+    "grouped",
+)
 
 
 @dataclass(frozen=True)
@@ -87,47 +99,66 @@ def _convolution_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]
     # A transpose runs on the kernel of dx, which the gradient's tile edges and large cases reach.
     tile_edges, large = ({}, {}) if transposed else (pinned.tile_edges(ndim), pinned.large(ndim))
 
+    common = {} if transposed else layers(ndim)
+    special = {name: shapes[name] for name in OWN_PATHS if name in shapes}
+    with_bias = {"plain_with_bias": replace(plain, bias=True)}
+
     # 1. Exact
-    yield from _each(shapes | tile_edges, "integers")
-    yield from _each({"plain": plain}, "zeros")
+    yield from _each(shapes | tile_edges | {"long_sum": long_sum} | common, "integers")
+    yield from _each({"plain": plain} | with_bias, "zeros")
     count = GENERATED_CONVOLUTIONS // 2 if transposed else GENERATED_CONVOLUTIONS
     for number, case in enumerate(seeded_cases(operation, ndim, seed, count)):
         yield Check(f"generated_{number}", case)
+    for number, case in enumerate(seeded_layers(ndim, seed, 0 if transposed else GENERATED_LAYERS)):
+        yield Check(f"generated_layer_{number}", case)
 
     # 2. Bounded
-    with_bias = {"plain_with_bias": replace(plain, bias=True)}
     yield from _each(shapes | {"tiled": tiled}, "reals")
+    biased = {name: replace(case, bias=True) for name, case in common.items()}
+    yield from _each(biased, "reals")  # a fast path may forget the bias, or lose precision
     yield from _each({"plain": plain} | with_bias, "small", "large")
-    yield from _each({"long_sum": long_sum}, "integers", "reals", "constant")
+    yield from _each({"long_sum": long_sum}, "reals", "constant")
 
-    # 3. Precision probe, on each kind of shape that tends to have a path of its own
-    paths = ("plain", "pointwise", "three_by_three", "depthwise", "stride_leaves_remainder")
-    special = {name: shapes[name] for name in (*paths, "grouped") if name in shapes}
+    # 3. Precision probe
     yield from _each(special | {"tiled": tiled, "long_sum": long_sum}, *PROBE_DATA)
 
     # 4. Conduct
     yield from _each(special | {"tiled": tiled}, "nan")
     yield from _each({"plain": plain} | with_bias, "nan_weights", "infinity")
-    yield from _conduct("plain", plain)
-    yield from _conduct("plain_with_bias", with_bias["plain_with_bias"])
+    for label, case in ({"plain": plain} | with_bias).items():
+        yield from _conduct(label, case)
+        yield Check(label, replace(case, memory="reversed"), "orders_may_mix")
+        yield Check(label, replace(case, memory="fortran"), "orders_may_mix")
     if not transposed:
         yield from _each({name: shapes[name] for name in ("dilated", "stride_above_kernel")}, "nan")
+        yield from _each({"pointwise": shapes["pointwise"]}, "nan_weights")
         yield from _conduct("pointwise", shapes["pointwise"])
+        for name in ("three_by_three", "depthwise", "stride_leaves_remainder", "dilated"):
+            yield from _conduct(name, shapes[name], ["channels_last"])
         for name in ("three_by_three", "stride_leaves_remainder", "dilated", "square_with_bias"):
             yield Check(name, shapes[name], "calls_are_independent")
 
         yield from _each(large, "integers")
         yield from _each({"many_samples": large["many_samples"]}, "reals", *PROBE_DATA)
+        yield from _each({"big_image": large["big_image"]}, "reals")
 
 
 def _elementwise_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]:
     shapes = {name: Case(operation, size=size) for name, size in pinned.ELEMENTWISE_SIZES.items()}
+    shapes |= {f"{size[-1]}_wide": Case(operation, size=size) for size in pinned.ROW_SIZES}
+    images = Case(operation, size=pinned.ROUND_IMAGES)
+    shapes["images_8_wide"] = images
     short, rows = shapes["short_rows"], {"rows_past_a_tile": shapes["rows_past_a_tile"]}
     if operation in ROW_OPERATIONS:
-        shapes |= {f"axis_{axis}": replace(short, axis=axis) for axis in (0, 1)}
+        shapes |= {f"axis_{axis}": replace(short, axis=axis) for axis in (0, 1, -2)}
+        shapes["channel_axis"] = replace(images, axis=1)
+        shapes["long_columns"] = replace(short, size=(131, 19), axis=0)
         shapes |= {f"{n}_wide": replace(short, size=(3, n)) for n in (8, 17, 63, 64)}
     if operation in ("add", "multiply"):
         patterns = {"scalar": "bbb", "row": "bb.", "column": "..a", "outer": "aba"}
+        patterns["scalar_first"] = "aaa"
+        shapes["per_channel"] = replace(images, broadcast=("b", "", "b", "b"))
+        shapes["per_row"] = replace(shapes["rows_past_a_tile"], broadcast=("", "b"))
         for name, pattern in patterns.items():
             shapes[name] = replace(short, broadcast=tuple(each.strip(".") for each in pattern))
 
@@ -148,9 +179,10 @@ def _each(shapes: dict[str, Case], *data: str) -> Iterator[Check]:
             yield Check(label, replace(case, data=kind))
 
 
-def _conduct(label: str, case: Case) -> Iterator[Check]:
-    for memory in MEMORY_ORDERS:
+def _conduct(label: str, case: Case, orders: Iterable[str] = MEMORY_ORDERS) -> Iterator[Check]:
+    for memory in orders:
         if memory != "contiguous":
-            yield Check(label, replace(case, memory=memory))
+            data = "constant" if memory == "broadcast" else case.data
+            yield Check(label, replace(case, memory=memory, data=data))
     yield Check(label, case, "results_are_fresh")
     yield Check(label, case, "edits_are_noticed")

@@ -29,6 +29,7 @@ from .oracle import ARRAYS, kernel_values, reference
 from .sampling import DEFAULT_BUDGET, ENTRY_COST, sample_indices
 
 Entry = Callable[[Shape], float]
+HEADROOM = 2.0**64
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Sums:
 
     Attributes:
         name: The result's name.
-        operands: The arrays whose entries make up the terms.
+        operands: The arrays whose entries make up the terms: their factors, and then any bias.
         whole: Computes the whole result with `numpy`, in the caller's layout.
         entries: Returns a function that computes one entry with `naive`, channels first.
         order: The caller's layout of the result.
@@ -179,15 +180,30 @@ def _expect(sums: Sums, dtype: DType, budget: int, seed: int) -> Expectation:
     fraction = 1.0 if by_naive else len(indices) / values.size
     work = NaiveWork(len(indices), perf_counter() - start, fraction * sums.visited)
 
+    if np.isinf(magnitude).any():  # float64 may have overflowed on the way, so sum smaller terms
+        smaller = [a if place == 1 else a / HEADROOM for place, a in enumerate(operands)]
+        np.copyto(values, whole(np.asarray, smaller) * HEADROOM, where=np.isinf(magnitude))
+
     allowed = np.empty(values.shape, compute_dtype(dtype))
     for block in blocks(values.size):
         bound = sum_bound(sums.terms, magnitude.reshape(-1)[block])
         error = allowed_error(bound, values.reshape(-1)[block], dtype, by_naive=by_naive)
         allowed.reshape(-1)[block] = error
+    overflows = _overflows(values, magnitude, allowed)
     if tainted is None:
-        return Expectation(sums.name, values, allowed, dtype, work, "non-finite")
+        return Expectation(sums.name, values, allowed, dtype, work, "non-finite", overflows)
     values[tainted] = np.nan
-    return Expectation(sums.name, values, allowed, dtype, work, "spreads")
+    return Expectation(sums.name, values, allowed, dtype, work, "spreads", overflows)
+
+
+def _overflows(values: Array, magnitude: Array, allowed: Array) -> tuple[Array, Array] | None:
+    """Return where the positive terms alone may overflow, and where the negative ones may."""
+    largest = float(np.finfo(allowed.dtype).max)
+    if magnitude.max(initial=0) + allowed.max(initial=0) <= largest:
+        return None
+    positive, negative = magnitude / 2 + values / 2, magnitude / 2 - values / 2
+    # Negated, so that a NaN from the oracle's own overflow counts as one.
+    return ~(positive + allowed <= largest), ~(negative + allowed <= largest)
 
 
 def _input_gradient(x: Array, w: Array, dy: Array, plan: Plan, whole: Callable[..., Any]) -> Sums:

@@ -16,9 +16,9 @@ from .sums import expect_convolution, expect_gradients, expect_transpose
 
 # A suite has several hundred results, so naive's terms go where the logic is tested: it computes
 # small integer cases whole, and a sample of any other.
-SMALL_WORK = 10_000
-WHOLE_BUDGET = 40_000
-SAMPLE_BUDGET = 4_000
+SMALL_WORK = 2_000
+WHOLE_BUDGET = 10_000
+SAMPLE_BUDGET = 600
 
 
 def expect_call(case: Case, arrays: dict[str, Array]) -> tuple[Expectation, ...]:

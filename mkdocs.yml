@@ -14,6 +14,9 @@ theme:
       scheme: slate
       toggle: { icon: material/weather-sunny, name: Switch to light mode }
 
+hooks: [docs/hooks/gallery.py, docs/hooks/scores.py]
+exclude_docs: hooks/
+
 plugins:
   - search
   - markdown-exec
@@ -43,8 +46,12 @@ nav:
   - index.md
   - How-to:
       - how-to/compare.md
+      - how-to/check.md
+      - how-to/check-from-a-shell.md
       - how-to/write-a-backend.md
   - Reference:
       - reference/rules.md
       - reference/backends.md
+      - reference/bounds.md
+      - reference/mistakes.md
       - reference/api.md

@@ -60,7 +60,7 @@ def nan_hidden(x: Array, w: Array, bias: Array | None = None, **options: Any) ->
     return convolve(np.where(np.isnan(x), 0, x), w, bias, **options)
 
 
-@mistake("small weights are treated as zero")
+@mistake("small weights are treated as zero", nameable=False)
 def small_weights_pruned(x: Array, w: Array, bias: Array | None = None, **options: Any) -> Array:
     """Small is relative: a weight of 1e-9 matters where the input is 1e9, or where all the weights
     are that size. Compare with zero exactly, or not at all.

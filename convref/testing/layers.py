@@ -29,9 +29,9 @@ STEPS = {
     "halving": _three(channels=18, filters=20, size=(8, 12), stride=2, padding=1),
     "halving_unpadded": _three(batch=9, size=(7, 10), stride=2),
     "two_by_two_patches": _dense(batch=8, kernel=(2, 2), stride=2),
-    "three_by_three_patches": _three(size=(9, 12), stride=3),
+    "three_by_three_patches": _three(batch=32, size=(9, 12), stride=3),
     "eight_by_eight_patches": _dense(channels=3, size=(16, 24), kernel=(8, 8), stride=8),
-    "four_by_four_halving": _dense(kernel=(4, 4), stride=2, padding=1),
+    "four_by_four_halving": _dense(batch=64, channels=1, kernel=(4, 4), stride=2, padding=1),
     "rows_strided": _three(stride=(2, 1)),
     "columns_strided": _three(size=(4, 261), stride=(1, 2)),
     "atrous": _three(batch=9, channels=17, size=(5, 19), dilation=2, padding=2),
@@ -39,28 +39,32 @@ STEPS = {
 }
 
 POINTWISE = {
-    "bottleneck": _pointwise(channels=128, filters=64, size=(4, 8)),
-    "projection": _pointwise(channels=32, filters=128, size=(6, 8), stride=2),
+    "bottleneck": _pointwise(batch=1, channels=128, filters=64, size=(4, 8)),
+    "projection": _pointwise(batch=3, channels=32, filters=128, size=(6, 8), stride=2),
     "classifier": _pointwise(batch=16, channels=40, filters=1_031, size=(1, 1)),
     "pointwise_grouped": _pointwise(groups=4, channels=19, filters=9, size=(3, 5)),
-    "pointwise_every_option": _pointwise(stride=2, padding=1, dilation=2),
+    "pointwise_every_option": _pointwise(groups=2, stride=2, padding=1, dilation=2),
     "channel_scale": _depthwise(kernel=(1, 1)),
 }
 
 GROUPED = {
     "depthwise_halving": _depthwise(groups=32, size=(8, 12), stride=2, padding=1),
     "depthwise_five": _depthwise(kernel=(5, 5)),
+    "halving_five": _depthwise(groups=6, size=(28, 28), kernel=(5, 5), stride=2, padding=2),
     "depthwise_seven": _depthwise(kernel=(7, 7), padding=3),
     "depthwise_atrous": _depthwise(dilation=2, padding=2),
     "depthwise_times_four": _depthwise(batch=9, groups=3, filters=4, size=(5, 6)),
     "many_groups": _depthwise(batch=1, groups=259, size=(3, 5)),
+    "grouped_halving": _three(groups=2, channels=9, filters=67, size=(5, 6), stride=2, padding=2),
     "cardinal": _three(groups=8, channels=4, filters=4, size=(6, 6), padding=1),
 }
 
-# No tail on any axis, which is where a tail loop runs once too often.
+# Whole tiles of channels, which is where a tail loop runs once too often.
 ROUND_NUMBERS = {
     "all_round": _three(channels=32, filters=32, size=(4, 32), padding=1),
     "all_round_unpadded": _three(batch=1, channels=64, filters=256, size=(6, 6)),
+    "residual": _three(batch=1, channels=64, filters=64, size=(7, 7), padding=1),
+    "last_stage": _three(channels=256, filters=16, size=(2, 2), padding=1),
     "round_rows": _three(batch=1, channels=8, filters=8, size=(10, 130)),
 }
 

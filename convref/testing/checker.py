@@ -141,11 +141,9 @@ class Checker:
         return check_features(check) <= self._features and can_take(self.target, check.case)
 
     def _limit(self, case: Case) -> float:
-        if not case.is_convolution and case.operation not in self._limits:
-            return math.inf
-        if case.work <= PYTHON_LOOP_TERMS and case.operation not in self._limits:
-            return PYTHON_LOOP_TERMS
         if case.operation not in self._limits:
+            if not case.is_convolution or case.work <= PYTHON_LOOP_TERMS:
+                return math.inf
             loops = self._loops_in_python(case)
             self._limits[case.operation] = PYTHON_LOOP_TERMS if loops else math.inf
         return self._limits[case.operation]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from .suite import Check
-from .traits import measures, traits
+from .traits import PRODUCTS, measures, traits
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,17 @@ def find_conditions(
         lower = [size for check in near if (size := _describe(check)[1][name]) < least]
         if lower:
             candidates.append(Condition(name, max(lower)))
+
+    # "kernel taps > 1" teaches more than "multiplications > 3", where both explain as much.
+    plain = [each for each in candidates if each.name not in PRODUCTS]
+    covers = [_cover(choice, near, passing) for choice in (plain, candidates)]
+    return min(covers, key=lambda cover: sum(all(c.holds(each) for c in cover) for each in near))
+
+
+def _cover(
+    candidates: list[Condition], near: Sequence[Check], passing: Sequence[Check]
+) -> list[Condition]:
+    """Choose conditions greedily, for as long as one rules out another near miss."""
 
     def reach(condition: Condition) -> tuple[int, ...]:
         return tuple(sum(not condition.holds(each) for each in group) for group in (left, passing))

@@ -7,19 +7,18 @@ until they are true again, or is another fault.
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from ..convolution import Gradients
-from .conditions import Condition, find_conditions
-from .features import READ_ONLY
+from .conditions import find_conditions
+from .diagnosis import as_failure
+from .finding import RESULTS, Finding
 from .mistakes import Mistake
 from .naming import name_mistake
-from .outcome import COSTS, NO_RESULT, Outcome
+from .outcome import COSTS, Outcome
 from .report import Failure
 from .selection import PreparedCheck
-from .shrinking import Run, Shrunk, Trials, shrink, symptom, symptoms
+from .shrinking import TERMS_PER_CALL, Run, Trials, shrink, symptom, symptoms
 from .suite import Check
-from .traits import causes
 from .variations import complexity, richer
 from .wrapping import Target
 
@@ -28,79 +27,7 @@ CALLS_TO_SHRINK = 600  # for one check
 CALLS_TO_PROBE = 250  # for one finding
 CALLS_IN_ALL = 2_500
 HANGS_IN_ALL = 3 * COSTS["timeout"]
-RESULTS = {"y", *Gradients._fields}
-
-
-@dataclass(eq=False)
-class Finding:
-    """One fault, as far as it is known.
-
-    Attributes:
-        shrunk: Its smallest case.
-        symptoms: All the ways in which it has shown.
-        failing: Every check that showed it.
-        near: Checks that pass, one step from a failing one.
-        explained: Failed checks that it accounts for.
-        conditions: What is true of all the failing checks.
-        steady: Whether a call gives the same outcome each time.
-    """
-
-    shrunk: Shrunk
-    symptoms: set[str]
-    failing: list[Check]
-    near: list[Check]
-    explained: list[Check] = field(default_factory=list)
-    conditions: list[Condition] = field(default_factory=list)
-    steady: bool = True
-
-    @property
-    def check(self) -> Check:
-        return self.shrunk.outcome.check
-
-    def covers(self, check: Check) -> bool:
-        """Whether a check meets the conditions."""
-        is_same_operation = check.case.operation == self.check.case.operation
-        return is_same_operation and all(condition.holds(check) for condition in self.conditions)
-
-    def accounts_for(self, check: Check) -> set[str]:
-        """Return the symptoms that this fault would explain on a check."""
-        if not self.covers(check):
-            return set()
-        if not self.steady:
-            return self.symptoms | {"history"}
-        if "input changed" in self.symptoms:  # which spoils later calls, and raises if read-only
-            raises = {"exception"} if check.case.memory in READ_ONLY else set()
-            return (
-                self.symptoms
-                | raises
-                | ({"history", *RESULTS} if check.rule != "agrees" else set())
-            )
-        return self.symptoms
-
-    def resembles(self, other: "Finding") -> bool:
-        """Whether another finding is probably this fault again."""
-        if other.check.case.operation != self.check.case.operation:
-            return False
-        needs = causes(self.check)
-        same_causes = needs == causes(other.check)
-        nested = self.covers(other.check) or other.covers(self.check)
-        if self.symptoms & other.symptoms:
-            return same_causes or nested
-        both = self.symptoms | other.symptoms
-        if both <= RESULTS:  # such as dx and dw
-            return same_causes and (bool(needs) or self.conditions == other.conditions)
-        # A wrong index gives a wrong value on one case, and raises or crashes on another.
-        return same_causes and nested and both <= {*RESULTS, *NO_RESULT} and bool(both & RESULTS)
-
-    def absorb(self, other: "Finding") -> None:
-        """Take another finding's evidence, and its case if that is simpler."""
-        self.symptoms |= other.symptoms
-        self.failing += other.failing
-        self.near += other.near
-        self.explained += other.explained
-        self.steady &= other.steady
-        if complexity(other.check) < complexity(self.check):
-            self.shrunk = other.shrunk
+OTHER_SEEDS = 8
 
 
 def investigate(
@@ -124,7 +51,7 @@ def investigate(
             ]
         else:
             named[key] = finding, mistake
-    return [_failure(target, finding, mistake) for finding, mistake in named.values()]
+    return [as_failure(target, finding, mistake) for finding, mistake in named.values()]
 
 
 class Investigation:
@@ -133,7 +60,8 @@ class Investigation:
     def __init__(self, run: Run, outcomes: Sequence[Outcome]) -> None:
         self._run = run
         self._passing = [outcome.check for outcome in outcomes if outcome.passed]
-        self._queue = deque(outcome for outcome in outcomes if outcome.faults)
+        failed = [outcome for outcome in outcomes if outcome.faults]
+        self._queue = deque(sorted(failed, key=lambda outcome: "history" in symptoms(outcome)))
         self._findings: list[Finding] = []
         self._trials = Trials(run, 0)
         self._calls_left = CALLS_IN_ALL
@@ -171,6 +99,7 @@ class Investigation:
         found = symptoms(shrunk.outcome) & wanted
         finding = Finding(shrunk, found, failing, list(shrunk.passing), [outcome.check])
         finding.steady = self._is_steady(shrunk.outcome)
+        finding.by_chance = self._is_by_chance(shrunk.outcome)
         self._reconsider(finding)
         if known := next((each for each in self._findings if each.resembles(finding)), None):
             known.absorb(finding)
@@ -217,7 +146,7 @@ class Investigation:
         operation = finding.check.case.operation
         passing = [check for check in self._passing if check.case.operation == operation]
         near = finding.near if finding.steady else []
-        sizes = finding.shrunk.minimal
+        sizes = finding.shrunk.minimal and not finding.by_chance
         finding.conditions = find_conditions(finding.failing, near, passing, sizes=sizes)
 
     def _is_steady(self, outcome: Outcome) -> bool:
@@ -230,6 +159,13 @@ class Investigation:
         operation = outcome.check.case.operation
         earlier = [check for check in self._passing if check.case.operation == operation]
         return all(self._run(check).passed for check in earlier[:3])
+
+    def _is_by_chance(self, outcome: Outcome) -> bool:
+        check, seed = outcome.check, outcome.check.case.seed
+        if outcome.cost or check.case.data == "integers" or check.case.work > TERMS_PER_CALL:
+            return False
+        cases = [replace(check.case, seed=seed + step) for step in range(1, OTHER_SEEDS + 1)]
+        return any(self._run(replace(check, case=case)).passed for case in cases)
 
     def _allow(self, calls: int) -> None:
         self._allowed = self._trials.budget = calls
@@ -245,47 +181,3 @@ def _known_mistake(target: Target, finding: Finding, suite: Sequence[Check]) -> 
     failing = [check.case for check in finding.failing]
     others = [check.case for check in suite if check.case.operation == case.operation]
     return name_mistake(target, case, failing, others, dtypes="dtype" in finding.symptoms)
-
-
-def _failure(target: Target, finding: Finding, mistake: Mistake | None) -> Failure:
-    faults = finding.shrunk.outcome.faults
-    return Failure(
-        finding.check.case,
-        next(fault for fault in faults if symptom(fault) in finding.symptoms),
-        tuple(map(str, finding.conditions)),
-        _diagnosis(finding, mistake),
-        _snippet(target, finding.check),
-        tuple(dict.fromkeys(check.name for check in finding.explained if check.label != "varied")),
-        mistake.name if mistake else None,
-        mistake.lesson if mistake else None,
-    )
-
-
-def _diagnosis(finding: Finding, mistake: Mistake | None) -> str:
-    clauses = (
-        [f"only when {' and '.join(map(str, finding.conditions))}"] if finding.conditions else []
-    )
-    wrong = [name for name in Gradients._fields if name in finding.symptoms]
-    is_gradient = finding.check.case.operation == "convolve_gradient"
-    if is_gradient and len(wrong) == len(finding.symptoms) < len(Gradients._fields):
-        clauses.append(f"only {' and '.join(wrong)}")
-
-    sentences = [f"Wrong {' and '.join(clauses)}."] if clauses else []
-    if not finding.steady or "history" in finding.symptoms:
-        sentences.append("The result depends on earlier calls, or on uninitialised memory.")
-    elif not finding.conditions and finding.shrunk.minimal:
-        simplest = "No one condition is common to all the failing cases."
-        sentences.append(simplest if finding.shrunk.passing else "Even the simplest case fails.")
-    if not finding.shrunk.minimal:
-        sentences.append("Shrinking was cut short, so a smaller case may fail too.")
-    if mistake:
-        sentences.append(f"It matches a known mistake: {mistake.description}. See {mistake.lesson}")
-    return " ".join(sentences)
-
-
-def _snippet(target: Target, check: Check) -> str:
-    arguments = [target.arguments, f"case={check.case}"]
-    arguments += [f"rule={check.rule!r}"] if check.rule != "agrees" else []
-    arguments += ["prepared=True"] if isinstance(check, PreparedCheck) else []
-    imports = ["from convref.testing import Case, assert_case", *target.setup]
-    return "\n".join([*imports, f"assert_case({', '.join(arguments)})", ""])

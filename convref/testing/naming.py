@@ -45,7 +45,8 @@ def name_mistake(
         if smallest.operation in suspect.keywords and can_take(suspect, smallest)
     }
     limit = max(LARGEST_CASE, 4 * smallest.work)
-    cases = dict.fromkeys([smallest, *_spread(failing, limit), *_spread(others, LARGEST_CASE)])
+    richer = _spread(_exact(failing) or failing, limit) + _spread(_exact(others), LARGEST_CASE)
+    cases = dict.fromkeys([smallest, *richer])
     wrong_matches = dict.fromkeys(suspects, 0)
     for case in cases:
         if not suspects:
@@ -77,17 +78,16 @@ def _as_target(mistake: Mistake) -> Target:
     return make_target(mistake.function, gradient=mistake.gradient, op=mistake.op)
 
 
+def _exact(cases: Sequence[Case]) -> list[Case]:
+    """Keep the cases on which the order of a sum makes no difference."""
+    exact_data = INTEGER_DATA + PROBE_DATA
+    return [case for case in cases if case.data in exact_data or not case.is_convolution]
+
+
 def _spread(cases: Sequence[Case], limit: int) -> list[Case]:
-    """Pick evenly among the cases on which the order of a sum makes no difference."""
-    usable = [
-        case
-        for case in cases
-        if case.work <= limit
-        and (case.data in INTEGER_DATA + PROBE_DATA or not case.is_convolution)
-    ]
-    # The same case in another dtype tells little more.
-    usable = list({replace(case, dtype="float32"): case for case in reversed(usable)}.values())
-    return usable[:: -max(len(usable) // CASES_OF_EACH_KIND, 1)]
+    """Pick evenly among the cases of at most `limit` terms, each in one dtype."""
+    usable = {replace(case, dtype="float32"): case for case in cases if case.work <= limit}
+    return list(usable.values())[:: max(len(usable) // CASES_OF_EACH_KIND, 1)]
 
 
 def _results(target: Target, case: Case) -> Results | None:

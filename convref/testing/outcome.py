@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ def guarded(subject: Subject) -> Subject:
         except (NotImplementedError, CallFailed):
             raise
         except (Exception, SystemExit) as error:
-            raise CallFailed(describe_error(error)) from error
+            raise CallFailed(describe_error(error) + _place(error)) from error
 
     return call
 
@@ -113,3 +114,13 @@ def quietly() -> Iterator[None]:
 def describe_error(error: BaseException) -> str:
     """Return an exception's type and message, as the last line of a traceback gives them."""
     return "".join(traceback.format_exception_only(error)).strip()
+
+
+def _place(error: BaseException) -> str:
+    """Name the last line of the user's own code that an exception passed through."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        path = Path(frame.filename)
+        is_library = "site-packages" in path.parts or path.is_relative_to(Path(__file__).parents[1])
+        if path.is_file() and not is_library:
+            return f" ({path.name}, line {frame.lineno})"
+    return ""

@@ -88,7 +88,7 @@ def shrink(outcome: Outcome, wanted: set[str], trials: Trials) -> Shrunk:
                 outcome = trial
                 break
             unpromising.add(steps[candidate])
-            if trial.skipped is None:
+            if trial.skipped is None and candidate.rule == current.rule:
                 passing.append(candidate)
         else:
             minimal = trials.budget > 0

@@ -8,7 +8,7 @@ from math import prod
 from ..geometry import Pads, window_size
 from ..options import parse_padding, per_axis, resolve_padding
 from .case import INTEGER_DATA, PROBE_DATA, Case
-from .features import NON_FINITE_DATA, ODD_BYTES
+from .features import NON_FINITE_DATA, ODD_BYTES, READ_ONLY
 from .selection import PreparedCheck
 from .suite import Check
 
@@ -19,11 +19,11 @@ MEMORY_WORDS = {
     "broadcast": "broadcast views",
     "strided": "slices with gaps",
     "reversed": "reversed views",
-    "read_only": "read-only",
     "unaligned": "unaligned",
     "byte_swapped": "byte-swapped",
 }
 CONTIGUOUS = ("contiguous", "read_only", *ODD_BYTES)
+PRODUCTS = ("input entries", "weights", "output entries", "multiplications")
 AXIS_NAMES = ("width", "height", "depth")
 
 
@@ -35,7 +35,8 @@ def causes(check: Check) -> list[str]:
         "the call is prepared": isinstance(check, PreparedCheck),
         f"the dtype is {case.dtype}": case.dtype != "float32",
         "the inputs are not C-contiguous": case.memory not in CONTIGUOUS,
-        f"the inputs are {MEMORY_WORDS.get(case.memory)}": case.memory != "contiguous",
+        "the inputs are read-only": case.memory in READ_ONLY,
+        f"the inputs are {MEMORY_WORDS.get(case.memory)}": case.memory in MEMORY_WORDS,
         "an input holds NaN or infinity": case.data in NON_FINITE_DATA,
         "the weights hold NaN": case.data == "nan_weights",
         "an input holds infinity": case.data == "infinity",
@@ -53,6 +54,7 @@ def traits(check: Check) -> list[str]:
     case = check.case
     found = {
         "the dtype is float32": case.dtype == "float32",
+        "the values are huge or not finite": case.data in ("large", "range", *NON_FINITE_DATA),
         "an input holds zeros": case.data in ("zeros", "range", *NON_FINITE_DATA, *PROBE_DATA),
     }
     if case.is_convolution:

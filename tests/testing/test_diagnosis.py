@@ -1,0 +1,153 @@
+"""A failure teaches: it is minimal, true in what it says, rightly named, and reproducible."""
+
+import runpy
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+
+import convref
+from convref.testing import Case, Checker
+from convref.testing.mistakes.correct import convolve, gradient
+
+check = partial(convref.check, max_terms=5_000)
+
+
+def wrong_when(predicate):
+    def function(x, w, bias=None, **options):
+        return convolve(x, w, bias, **options) + bool(predicate(x, w, options))
+
+    return function
+
+
+@pytest.mark.parametrize(
+    ("predicate", "conditions", "fields"),
+    [
+        (lambda x, w, o: x.shape[-1] > 11, ["width > 11"], {"size": (1, 12)}),
+        (lambda x, w, o: len(w) > 4, ["output channels > 4"], {"filters": 5}),
+        (lambda x, w, o: x.itemsize == 8, ["the dtype is float64"], {"dtype": "float64"}),
+        (
+            lambda x, w, o: not x.flags.writeable,
+            ["the inputs are read-only"],
+            {"memory": "read_only"},
+        ),
+        (
+            lambda x, w, o: o["stride"] != 1 and o["dilation"] != 1,
+            ["stride > 1", "dilation > 1"],
+            {"stride": 2, "dilation": 2},
+        ),
+        (
+            lambda x, w, o: len(x) > 1 and o["groups"] == 1,
+            ["groups = 1", "batch > 1"],
+            {"batch": 2},
+        ),
+    ],
+)
+def test_an_unlisted_fault_is_one_minimal_failure_with_its_conditions(
+    predicate, conditions, fields
+):
+    report = check(wrong_when(predicate))
+    [failure] = report.failures
+    assert failure.case == Case(**{"size": (1, 1), "kernel": (1, 1)} | fields)
+    assert failure.diagnosis == f"Wrong only when {' and '.join(conditions)}."
+    assert (failure.actual - failure.expected, failure.index) == (1, (0, 0, 0, 0))
+    assert len(failure.checks) == report.checks_failed
+    assert len(str(report).splitlines()) < 20
+
+
+def test_a_condition_is_not_an_accident_of_the_smallest_case():
+    # At its smallest this has 7 channels, but a wider kernel needs fewer.
+    [failure] = check(wrong_when(lambda x, w, o: w[0].size > 6)).failures
+    assert failure.conditions == ("terms per sum > 6",)
+
+
+def test_the_wrong_gradient_is_singled_out():
+    def backward(x, w, dy, stride):
+        dx, dw, db = gradient(x, w, dy, stride=stride)
+        return dx + (stride != 1), dw, db
+
+    [failure] = check(backward, op="convolve_gradient").failures
+    assert failure.diagnosis == "Wrong only when stride > 1 and only dx."
+
+
+def test_a_changed_input_is_one_failure():
+    def clears(x, w):
+        y = convolve(x, w)
+        x[...] = 0
+        return y
+
+    [failure] = check(clears).failures
+    assert failure.mismatch.kind == "input changed"
+
+
+def flipped(x, w, bias=None):
+    return convolve(x, np.flip(w, (2, 3)), bias)
+
+
+def test_a_known_mistake_is_named_from_a_whole_run_and_from_one_check():
+    checker = Checker(flipped)
+    outcome = next(each for each in map(checker.run, checker.checks) if each.faults)
+    for failure in (*check(flipped).failures, checker.explain(outcome)):
+        assert failure.mistake == "flipped_kernel"
+        assert "the kernel is flipped" in failure.diagnosis
+        assert failure.lesson in failure.diagnosis
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: convolve(x, w[..., ::-1]),
+        lambda x, w: convolve(x, np.flip(w, (1, 2, 3))),
+        lambda x, w: flipped(x, w) if len(x) < 3 else convolve(x, w),
+    ],
+)
+def test_a_fault_that_matches_only_on_the_smallest_case_is_not_named(function):
+    assert {failure.mistake for failure in check(function).failures} == {None}
+
+
+def test_two_faults_are_two_failures():
+    failures = check(lambda x, w, bias: flipped(x, w)).failures
+    assert [each.conditions for each in failures] == [("kernel taps > 1",), ("there is a bias",)]
+    assert {each.mistake for each in failures} == {None}
+
+
+FAULTY = """
+from convref.testing.mistakes.correct import convolve
+
+last = {}
+
+def conv(x, w, stride=1):
+    return convolve(x, w, stride=stride) * (2 if BROKEN and stride != 1 else 1)
+
+def stale(x, w):
+    return convolve(x, last.setdefault((w.shape, w.dtype), w.copy()) if BROKEN else w)
+"""
+
+
+@pytest.mark.parametrize("name", ["conv", "stale"])
+def test_the_snippet_fails_in_a_new_process_until_the_fault_is_mended(name, tmp_path, monkeypatch):
+    path = tmp_path / f"it's_{name}.py" if name == "stale" else tmp_path / "homework.py"
+    path.write_text(FAULTY + "BROKEN = True\n")
+    module = type(sys)(path.stem)
+    module.__file__ = str(path)
+    monkeypatch.setitem(sys.modules, path.stem, module)
+    vars(module)[name] = runpy.run_path(str(path), run_name=path.stem)[name]
+    [failure] = check(partial(vars(module)[name])).failures
+
+    def paste():
+        command = [sys.executable, "-B", "-c", failure.reproduce]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert "AssertionError" in paste().stderr
+    path.write_text(FAULTY + "BROKEN = False\n")
+    assert paste().returncode == 0
+
+
+def test_the_snippet_of_a_lambda_runs_in_the_same_process():
+    [failure] = check(lambda x: x, op="negate").failures
+    with pytest.raises(AssertionError, match="expected"):
+        exec(failure.reproduce, {})
+    with pytest.raises(LookupError, match="put your function"):
+        convref.testing.recall("negate", "never_checked")

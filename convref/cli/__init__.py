@@ -3,6 +3,7 @@
 import typer
 
 from .backends import backends
+from .check import check
 from .compare import compare
 
 app = typer.Typer(
@@ -13,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(compare)
+app.command()(check)
 app.command()(backends)
 
 

@@ -23,7 +23,9 @@ from .elementwise import expect_elementwise
 from .expectation import Comparison, Expectation, Mismatch, NaiveWork
 from .features import FEATURES
 from .generated import draw_case, draw_presentation
+from .loading import load
 from .outcome import Outcome
+from .pytest_checks import parametrize_with_checks
 from .report import Failure, Report
 from .sampling import sparse_dy
 from .source import recall
@@ -62,8 +64,10 @@ __all__ = [
     "expect_elementwise",
     "expect_gradients",
     "expect_transpose",
+    "load",
     "make_target",
     "operands",
+    "parametrize_with_checks",
     "prepared_subject",
     "recall",
     "sparse_dy",

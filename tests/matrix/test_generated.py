@@ -4,14 +4,13 @@ import os
 from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from convref.testing import (
     CONVOLUTIONS,
     OPERATIONS,
     Check,
-    backend_subject,
     draw_case,
     draw_presentation,
 )
@@ -31,7 +30,7 @@ def cases(draw, operation):
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
-def test_generated_cases(be, operation):
+def test_generated_cases(be, certify, operation):
     fewer = {} if os.environ.get("FULL_MATRIX") else FEWER_EXAMPLES
     examples = fewer.get(be.name, EXAMPLES)
 
@@ -39,12 +38,12 @@ def test_generated_cases(be, operation):
         max_examples=examples if operation in CONVOLUTIONS else examples // 3,
         derandomize=True,
         database=None,
+        phases=[Phase.generate],  # the checker does the shrinking
         deadline=None,
         suppress_health_check=[HealthCheck.too_slow],
     )
     @given(cases(operation))
     def agrees(case):
-        faults = Check("generated", case).run(backend_subject(be))
-        assert not faults, "\n".join(map(str, [case, *faults]))
+        certify(Check("generated", case))
 
     agrees()

@@ -11,7 +11,8 @@ from dataclasses import replace
 import pytest
 
 import convref
-from convref.testing import CONVOLUTIONS, backend_subject, checks, prepared_subject
+from convref.testing import CONVOLUTIONS, checks
+from convref.testing.selection import PreparedCheck
 
 DTYPES = ("float32", "float64")
 OTHER_RANKS = (1, 3, 4)
@@ -69,10 +70,7 @@ MATRIX = [
 
 
 @pytest.mark.parametrize(("be", "check"), MATRIX, indirect=["be"])
-def test_backend(be, check):
-    subjects = {"plain": backend_subject(be)}
+def test_backend(certify, check):
+    certify(check)
     if check.case.operation == "convolve":
-        subjects["prepared"] = prepared_subject(be)
-    for way, subject in subjects.items():
-        faults = check.run(subject)
-        assert not faults, "\n".join(map(str, [f"the {way} call of {check.case}", *faults]))
+        certify(PreparedCheck(check.label, check.case, check.rule))

@@ -1,0 +1,81 @@
+"""`convref check`: the checker on a file, a module or a backend, in a child process."""
+
+from textwrap import dedent
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import parse_names
+from .output import EXIT_DISAGREEMENT, one_line_errors, print_json, say
+
+if TYPE_CHECKING:
+    from ..testing.isolated import IsolatedRun
+
+SHOWN_LINES = 10  # of what the checked code printed
+
+CODE_HELP = "FILE.py:NAME or MODULE:NAME, for a function or a Backend class; or a backend's name."
+GRADIENT_HELP = "A function (x, w, dy, ...) -> (dx, dw, db), named in the same way."
+OP_HELP = "The operation, such as softmax. The default is convolve, or all for a backend."
+SKIP_HELP = "Leave out features, such as groups or nan; repeat or use commas."
+INCLUDE_HELP = "Add features, such as same or asymmetric; repeat or use commas."
+ARRAYS_HELP = "What the code takes and returns: numpy, torch or jax."
+TERMS_HELP = "Leave out cases with more multiplications than this."
+TIMEOUT_HELP = "The time allowed for the import, and for each call."
+
+
+def check(
+    code: Annotated[str, typer.Argument(metavar="CODE", help=CODE_HELP)],
+    gradient: Annotated[str | None, typer.Option(metavar="CODE", help=GRADIENT_HELP)] = None,
+    op: Annotated[str | None, typer.Option(metavar="NAME", help=OP_HELP)] = None,
+    ndim: Annotated[int, typer.Option(metavar="N", help="The number of spatial axes.")] = 2,
+    skip: Annotated[list[str] | None, typer.Option(metavar="FEATURE", help=SKIP_HELP)] = None,
+    include: Annotated[list[str] | None, typer.Option(metavar="FEATURE", help=INCLUDE_HELP)] = None,
+    arrays: Annotated[str, typer.Option(metavar="KIND", help=ARRAYS_HELP)] = "numpy",
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Where those arrays go, such as cuda.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Chooses values and shapes.")] = 0,
+    max_terms: Annotated[float | None, typer.Option(metavar="N", help=TERMS_HELP)] = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help=TIMEOUT_HELP)] = 30,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Test anyone's convolution, and show the smallest case that fails.
+
+    The exit status is 0 if it passes, 2 for bad usage, and 1 if it fails, crashes, hangs, does not
+    import, or leaves nothing to test.
+    """
+    from ..testing.isolated import check_isolated
+
+    with one_line_errors():
+        run = check_isolated(
+            code,
+            gradient=gradient,
+            op=op,
+            ndim=ndim,
+            skip=parse_names(skip),
+            include=parse_names(include),
+            arrays=arrays,
+            device=device,
+            seed=seed,
+            max_terms=max_terms,
+            timeout=timeout,
+            on_timeout=lambda: say(f"Stopped the code after --timeout {timeout:g}.", stderr=True),
+        )
+    if as_json:
+        print_json(run.report.to_dict() | {"load_error": run.load_error, "output": run.output})
+    else:
+        _print_run(run)
+    if not run.report.passed:
+        raise typer.Exit(EXIT_DISAGREEMENT)
+
+
+def _print_run(run: "IsolatedRun") -> None:
+    if run.output.strip():
+        say("The last that the code printed:", stderr=True)
+        for line in run.output.rstrip().splitlines()[-SHOWN_LINES:]:
+            say(f"| {line}", stderr=True)  # the bar keeps it from passing for a verdict
+    report, heading, snippet = str(run.report).rpartition("To reproduce 1:\n")
+    for line in (report + heading + dedent(snippet)).split("\n"):  # flush left, to run as pasted
+        say(line)
+    if run.load_error is not None:
+        say(f"On import: {run.load_error}")

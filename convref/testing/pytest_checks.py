@@ -1,0 +1,55 @@
+"""The checker as pytest tests, one for each check. pytest is imported only when they are used."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from .checker import Checker
+from .suite import Check
+from .wrapping import Checkable
+
+Test = TypeVar("Test", bound=Callable[..., Any])
+
+
+def parametrize_with_checks(*subjects: Checkable, **options: Any) -> Callable[[Test], Test]:
+    """Give a test the whole suite, as one named test for each check.
+
+    The test takes an argument named `check`, and calls it:
+
+        @parametrize_with_checks("mine")
+        def test_backend(check):
+            check()
+
+    Args:
+        subjects: Backends, their classes or their names; or functions.
+        options: The keywords of `convref.check`.
+
+    Raises:
+        ValueError: The options select no check, so that nothing would be tested.
+    """
+    import pytest
+
+    if not subjects:
+        raise TypeError("parametrize_with_checks needs a backend or a function to check")
+    tests = []
+    for subject in subjects:
+        checker = Checker(subject, **options)
+        if not checker.checks:
+            raise ValueError(f"these options leave no check for {checker.target.name}")
+        for check in checker.checks:
+            name = f"{checker.target.name}-{check.name}"
+            tests.append(pytest.param(partial(run_as_test, checker, check), id=name))
+    return pytest.mark.parametrize("check", tests)
+
+
+def run_as_test(checker: Checker, check: Check) -> None:
+    """Run a check inside a pytest test: return, skip, or fail with the smallest case."""
+    __tracebackhide__ = True
+    import pytest
+
+    outcome = checker.run(check)
+    if outcome.skipped is not None:
+        pytest.skip(outcome.skipped)
+    if outcome.faults:
+        failure = checker.explain(outcome)
+        pytest.fail(f"{failure}\n\nTo reproduce:\n{failure.reproduce}", pytrace=False)

@@ -1,6 +1,5 @@
 """`convref check`: the checker on a file, a module or a backend, in a child process."""
 
-from textwrap import dedent
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -74,8 +73,7 @@ def _print_run(run: "IsolatedRun") -> None:
         say("The last that the code printed:", stderr=True)
         for line in run.output.rstrip().splitlines()[-SHOWN_LINES:]:
             say(f"| {line}", stderr=True)  # the bar keeps it from passing for a verdict
-    report, heading, snippet = str(run.report).rpartition("To reproduce 1:\n")
-    for line in (report + heading + dedent(snippet)).split("\n"):  # flush left, to run as pasted
+    for line in str(run.report).split("\n"):
         say(line)
     if run.load_error is not None:
         say(f"On import: {run.load_error}")

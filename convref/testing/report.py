@@ -154,7 +154,7 @@ class Report:
         if others := self.checks_failed - len(examined):
             parts.append(f"{others} more failed checks were not examined. Mend these faults first.")
         if self.failures:
-            parts.append(f"To reproduce 1:\n{textwrap.indent(self.failures[0].reproduce, '   ')}")
+            parts.append(f"To reproduce 1:\n{self.failures[0].reproduce}")  # flush left, to paste
         return "\n\n".join(parts).rstrip()
 
 

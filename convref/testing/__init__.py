@@ -16,24 +16,24 @@ other function.
 """
 
 from .assertions import assert_case, assert_convolution
-from .case import CONVOLUTIONS, OPERATIONS, Case
+from .cases.case import CONVOLUTIONS, OPERATIONS, Case
+from .cases.data import operands
+from .cases.generated import draw_case, draw_presentation
 from .checker import Checker, check
-from .data import operands
-from .elementwise import expect_elementwise
-from .expectation import Comparison, Expectation, Mismatch, NaiveWork
-from .features import FEATURES
-from .generated import draw_case, draw_presentation
-from .loading import load
-from .outcome import Outcome
+from .expectations.elementwise import expect_elementwise
+from .expectations.expectation import Comparison, Expectation, Mismatch, NaiveWork
+from .expectations.sampling import sparse_dy
+from .expectations.sums import expect_convolution, expect_gradients, expect_transpose
 from .pytest_checks import parametrize_with_checks
 from .report import Failure, Report
-from .sampling import sparse_dy
-from .source import recall
-from .subject import Subject, backend_subject, prepared_subject
-from .suite import Check, checks
-from .sums import expect_convolution, expect_gradients, expect_transpose
-from .verdict import expect_case
-from .wrapping import CallFailed, Target, make_target
+from .running.features import FEATURES
+from .running.outcome import Outcome
+from .running.subject import Subject, backend_subject, prepared_subject
+from .running.suite import Check, checks
+from .running.verdict import expect_case
+from .targets.loading import load
+from .targets.source import recall
+from .targets.wrapping import CallFailed, Target, make_target
 
 __all__ = [
     "CONVOLUTIONS",

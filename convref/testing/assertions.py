@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..options import Options
-from .case import Case
-from .features import READ_ONLY
-from .outcome import completed
-from .selection import PreparedCheck
-from .suite import Check
-from .sums import expect_convolution
-from .wrapping import Checkable, make_target
+from .cases.case import Case
+from .expectations.sums import expect_convolution
+from .running.features import READ_ONLY
+from .running.outcome import completed
+from .running.selection import PreparedCheck
+from .running.suite import Check
+from .targets.wrapping import Checkable, make_target
 
 HISTORY_RULES = ("results_are_fresh", "edits_are_noticed", "calls_are_independent")
 
@@ -63,7 +63,7 @@ def assert_case(
     Args:
         subject: As for `check`, like `gradient`, `op`, `arrays` and `device`.
         case: The call to make.
-        rule: The rule to try first, a name in `convref.testing.rules`.
+        rule: The rule to try first, a name in `convref.testing.running.rules`.
         prepared: Whether to go through `Backend.prepare`.
     """
     __tracebackhide__ = True

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from .case import OPERATIONS, Case
-from .data import operands
-from .features import FEATURES, FRONT_FEATURES, Names, choose_features
-from .investigation import investigate
-from .outcome import COSTS, Outcome, guarded, quietly, run_check
+from .cases.case import OPERATIONS, Case
+from .cases.data import operands
+from .diagnosis.investigation import investigate
 from .report import Failure, Report
-from .selection import all_checks, can_take, check_features
-from .suite import Check
-from .wrapping import COUNT_LINES, CallFailed, Checkable, make_target
+from .running.features import FEATURES, FRONT_FEATURES, Names, choose_features
+from .running.outcome import COSTS, Outcome, guarded, quietly, run_check
+from .running.selection import all_checks, can_take, check_features
+from .running.suite import Check
+from .targets.wrapping import COUNT_LINES, CallFailed, Checkable, make_target
 
 PYTHON_LOOP_TERMS = 100_000  # the largest case for code that loops over positions in Python
 PATIENCE = 3 * COSTS["timeout"]  # a run stops once its crashes and time-outs have cost this

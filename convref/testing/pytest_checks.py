@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from .checker import Checker
-from .suite import Check
-from .wrapping import Checkable
+from .running.suite import Check
+from .targets.wrapping import Checkable
 
 Test = TypeVar("Test", bound=Callable[..., Any])
 

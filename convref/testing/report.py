@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .case import Case
-from .data import operands
-from .expectation import Mismatch
-from .outcome import NO_RESULT
+from .cases.case import Case
+from .cases.data import operands
+from .expectations.expectation import Mismatch
+from .running.outcome import NO_RESULT
 
 SHOWN_ENTRIES = 12  # an operand with more is shown as its shape
 SHOWN_CHARACTERS = 300  # of an exception's message

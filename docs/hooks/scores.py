@@ -10,7 +10,7 @@ from onnx.helper import get_attribute_value
 import convref
 from convref.testing import Case, Checker, backend_subject, operands
 from convref.testing.mistakes import MISTAKES
-from convref.testing.subject import call
+from convref.testing.running.subject import call
 
 MARK = "<!-- the scores -->"
 RIGHT = backend_subject(convref.get_backend("numpy"))

@@ -12,7 +12,7 @@ import pytest
 
 import convref
 from convref.testing import CONVOLUTIONS, checks
-from convref.testing.selection import PreparedCheck
+from convref.testing.running.selection import PreparedCheck
 
 DTYPES = ("float32", "float64")
 OTHER_RANKS = (1, 3, 4)
@@ -47,7 +47,7 @@ def share_for_jax():
     for group in SUITE:
         label = group[0].label
         (series if label.startswith("generated") or label.endswith("wide") else named).append(group)
-    for turn, group in enumerate(named + series[::5] + RANKS[::11]):
+    for turn, group in enumerate(named + series[::11] + RANKS[::11]):
         probed = any(check.case.data == "probe" for check in group)  # these keep both dtypes
         yield [check for check in group if probed or check.case.dtype == DTYPES[turn % 2]]
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from convref.testing import CONVOLUTIONS, Case, checks, expect_case, operands
-from convref.testing.memory import MEMORY_ORDERS
-from convref.testing.pinned import TILE_EDGES, tile_edges
+from convref.testing.cases.memory import MEMORY_ORDERS
+from convref.testing.cases.pinned import TILE_EDGES, tile_edges
 
 SUITE = list(checks())
 

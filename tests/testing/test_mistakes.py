@@ -8,7 +8,7 @@ import pytest
 import convref
 from convref.testing import Case, Check, Checker, checks, expect_convolution, operands
 from convref.testing.mistakes import MISTAKES, correct
-from convref.testing.subject import call
+from convref.testing.running.subject import call
 
 EXTRAS = ("asymmetric", "same", "same_strided")
 WHOLE_REPORTS = ("hidden_float32", "softmax_unshifted")

@@ -1,0 +1,1 @@
+"""The calls to test: their shapes, their values and how those lie in memory."""

@@ -1,0 +1,211 @@
+"""Case: one call to test, as plain fields. Its arrays follow from those fields and a seed."""
+
+from dataclasses import dataclass, fields, replace
+from math import prod
+from typing import Any
+
+from ...geometry import Pads, Shape
+from ...layouts import AxisOrder, parse_layouts
+from ...plan import output_shape
+from ..expectations.bounds import ELEMENTWISE_BOUNDS
+from ..expectations.elementwise import ROW_OPERATIONS, operand_names
+from .memory import MEMORY_ORDERS
+
+CONVOLUTIONS = ("convolve", "convolve_gradient", "convolve_transpose")
+OPERATIONS = (*CONVOLUTIONS, *ELEMENTWISE_BOUNDS)
+DTYPES = ("float16", "float32", "float64")
+
+# On these no correct sum ever rounds, so convolutions are compared with `==`.
+INTEGER_DATA = ("integers", "zeros", "nan", "nan_weights", "infinity")
+PROBE_DATA = ("probe", "probe_swapped")
+REAL_DATA = ("reals", "constant", "small", "large", "range")
+DATA = (*INTEGER_DATA, *PROBE_DATA, *REAL_DATA)
+
+
+@dataclass(frozen=True, repr=False)
+class Case:
+    """One call to test. Every default is the simplest value, so a case shrinks toward `Case()`.
+
+    It prints as the code that makes it. Fields that do not fit together raise `ValueError`.
+
+    >>> case = Case(size=(5, 7), kernel=(2, 3), stride=(2, 2), padding=((0, 0), (1, 1)))
+    >>> case.shapes
+    {'x': (1, 1, 5, 7), 'w': (1, 1, 2, 3)}
+    >>> case.options
+    {'stride': 2, 'padding': (0, 1)}
+    >>> case.with_rank(1)
+    Case(size=(7,), kernel=(3,), stride=(2,), padding=((1, 1),))
+
+    Attributes:
+        operation: The name of a `Backend` method.
+        data: What the arrays hold; see `convref.testing.cases.data`.
+        dtype: The dtype of every operand.
+        batch: The number of samples.
+        groups: Blocks of channels that do not mix.
+        channels: The channels of x in each group.
+        filters: The channels of y in each group.
+        size: The spatial shape of x. For an elementwise operation, the result's whole shape.
+        kernel: The spatial shape of w.
+        stride: An integer, or one per axis.
+        padding: An integer, a name, or `(before, after)` for each axis.
+        dilation: An integer, or one per axis.
+        padding_mode: How the border is filled.
+        layout: The axis letters of x.
+        kernel_layout: The axis letters of w.
+        output_padding: As for `convolve_transpose`.
+        bias: Whether the call has a bias.
+        axis: The axis of softmax and its gradient.
+        broadcast: For `add` and `multiply`, the operand that has length one on each axis:
+            `"a"`, `"b"` or `""`. Where that is `"b"` on the first of several, b lacks the axis.
+        memory: How the operands lie in memory; see `convref.testing.cases.memory`.
+        seed: Chooses the values.
+    """
+
+    operation: str = "convolve"
+    data: str = "integers"
+    dtype: str = "float32"
+    batch: int = 1
+    groups: int = 1
+    channels: int = 1
+    filters: int = 1
+    size: Shape = (1,)
+    kernel: Shape = (1,)
+    stride: int | Shape = 1
+    padding: int | str | Pads = 0
+    dilation: int | Shape = 1
+    padding_mode: str = "zeros"
+    layout: str | None = None
+    kernel_layout: str | None = None
+    output_padding: int | Shape = 0
+    bias: bool = False
+    axis: int = -1
+    broadcast: tuple[str, ...] = ()
+    memory: str = "contiguous"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        named = {"operation": OPERATIONS, "data": DATA, "dtype": DTYPES, "memory": MEMORY_ORDERS}
+        for name, known in named.items():
+            if getattr(self, name) not in known:
+                raise ValueError(f"{name}={getattr(self, name)!r} is not one of {', '.join(known)}")
+        if min(self.batch, self.groups, self.channels, self.filters, *self.size, *self.kernel) < 1:
+            raise ValueError(f"{self} has an empty axis")
+        if self.is_convolution:
+            self._check_convolution()
+        elif not -len(self.size) <= self.axis < len(self.size):
+            raise ValueError(f"{self} has no axis {self.axis}")
+        elif len(self.broadcast) not in (0, len(self.size)):
+            raise ValueError(f"{self} needs one broadcast entry per axis")
+
+    def __repr__(self) -> str:
+        values = {field: getattr(self, field.name) for field in fields(self)}
+        changed = [f"{f.name}={value!r}" for f, value in values.items() if value != f.default]
+        return f"Case({', '.join(changed)})"
+
+    @property
+    def is_convolution(self) -> bool:
+        """Whether the operation is a convolution, its gradient or its transpose."""
+        return self.operation in CONVOLUTIONS
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The call's keywords, arrays aside: none at its default, an integer where axes agree."""
+        if not self.is_convolution:
+            return (
+                {"axis": self.axis} if self.operation in ROW_OPERATIONS and self.axis != -1 else {}
+            )
+        padding: Any = self.padding
+        if isinstance(padding, tuple) and all(before == after for before, after in padding):
+            padding = _collapse(tuple(before for before, _ in padding))
+        options = {
+            "stride": _collapse(self.stride),
+            "padding": padding,
+            "dilation": _collapse(self.dilation),
+            "groups": self.groups,
+            "padding_mode": self.padding_mode,
+            "layout": self.layout,
+            "kernel_layout": self.kernel_layout,
+            "output_padding": _collapse(self.output_padding),
+        }
+        return {name: value for name, value in options.items() if value != getattr(Case, name)}
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        """The shape of each operand by name, channels first whatever the layouts."""
+        if not self.is_convolution:
+            return {name: self._operand_shape(name) for name in operand_names(self.operation)}
+        shapes = {"x": self._x_shape, "w": self._w_shape}
+        if self.operation == "convolve_gradient":
+            shapes["dy"] = self.y_shape
+        elif self.bias:
+            shapes["bias"] = (self.groups * self.filters,)
+        return shapes
+
+    @property
+    def y_shape(self) -> Shape:
+        """The shape of the forward result, channels first."""
+        if not self.is_convolution:
+            return self.size
+        options = {name: value for name, value in self.options.items() if "layout" not in name}
+        transposed = self.operation == "convolve_transpose"
+        return output_shape(self._x_shape, self._w_shape, transposed=transposed, **options)
+
+    @property
+    def orders(self) -> tuple[AxisOrder, AxisOrder]:
+        """The caller's axis orders of x and of w."""
+        return parse_layouts(self.layout, self.kernel_layout, self._w_shape)
+
+    @property
+    def work(self) -> int:
+        """About how many terms one result takes."""
+        if not self.is_convolution:
+            return prod(self.size)
+        return prod(self.y_shape) * self.channels * prod(self.kernel)
+
+    def with_rank(self, ndim: int) -> "Case":
+        """Return this convolution on `ndim` spatial axes: leading ones go, or small ones come."""
+
+        def fit(values: Any, filler: Any) -> Any:
+            return ((filler,) * ndim + values)[-ndim:] if isinstance(values, tuple) else values
+
+        dilation = self.dilation if isinstance(self.dilation, int) else 1
+        return replace(
+            self,
+            size=fit(self.size, dilation + 2),
+            kernel=fit(self.kernel, 2),
+            stride=fit(self.stride, 1),
+            padding=fit(self.padding, (0, 0)),
+            dilation=fit(self.dilation, 1),
+            output_padding=fit(self.output_padding, 0),
+        )
+
+    @property
+    def _x_shape(self) -> Shape:
+        return (self.batch, self.groups * self.channels, *self.size)
+
+    @property
+    def _w_shape(self) -> Shape:
+        if self.operation == "convolve_transpose":
+            return (self.groups * self.channels, self.filters, *self.kernel)
+        return (self.groups * self.filters, self.channels, *self.kernel)
+
+    def _operand_shape(self, name: str) -> Shape:
+        broadcast = self.broadcast or ("",) * len(self.size)
+        shape = tuple(1 if thin == name else n for n, thin in zip(self.size, broadcast))
+        return shape[1:] if name == broadcast[0] == "b" and len(shape) > 1 else shape
+
+    def _check_convolution(self) -> None:
+        if len(self.size) != len(self.kernel):
+            raise ValueError(f"{self} needs as many axes in size as in kernel")
+        if self.orders[0].lacks_batch and self.batch > 1:
+            raise ValueError(f"{self} has no batch axis for its samples")
+        if self.data in PROBE_DATA and self.padding_mode != "zeros":
+            raise ValueError(f"{self} would repeat the probe's one hot cell in the border")
+        batch, _, *positions = self.y_shape
+        terms = max(max(self.channels, self.filters) * prod(self.kernel), batch * prod(positions))
+        if self.data in INTEGER_DATA and 9 * terms + 3 >= 2**24:
+            raise ValueError(f"{self} has sums too long for float32 to hold exactly")
+
+
+def _collapse(values: int | Shape) -> int | Shape:
+    return values[0] if isinstance(values, tuple) and len(set(values)) == 1 else values

@@ -1,0 +1,155 @@
+"""The arrays of a case, from its seed.
+
+| `Case.data` | The operands hold | It finds |
+|---|---|---|
+| `integers` | ±1, ±2 and ±3 | a missing, doubled or misplaced term, at any size |
+| `zeros` | the same, half of them zero, and blank slices | a faulty shortcut for zeros |
+| `reals` | normal values | an error beyond the bound |
+| `constant` | one value each | the same, with all roundings leaning one way |
+| `small`, `large` | normal values, scaled | a threshold, a clamp or a narrow exponent |
+| `range` | a sweep over the whole dtype | overflow or cancellation in an activation |
+| `probe`, `probe_swapped` | one-hot, and full mantissas | TF32 or a hidden float32 |
+| `nan`, `nan_weights`, `infinity` | `zeros`, with a few non-finite | a NaN lost or spread |
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from ...dtypes import Array, DType
+from ...geometry import Shape
+from ...options import per_axis
+from ..expectations.elementwise import expect_elementwise
+from ..expectations.sampling import sparse_dy
+from .case import INTEGER_DATA, PROBE_DATA, Case
+from .memory import MEMORY_ORDERS
+
+# The one-hot operands of each probe. Each has a single 1 for every index along the given axis,
+# or a single 1 in all, so that no sum of products gets a second term.
+HOT_OPERANDS: dict[tuple[str, str], dict[str, int | None]] = {
+    ("convolve", "probe"): {"w": 0},
+    ("convolve", "probe_swapped"): {"x": 0},
+    ("convolve_gradient", "probe"): {"x": 1, "w": 1},
+    ("convolve_gradient", "probe_swapped"): {"dy": None},
+    ("convolve_transpose", "probe"): {"w": 1},
+    ("convolve_transpose", "probe_swapped"): {"x": 0},
+}
+NON_FINITE = {"nan": [np.nan], "nan_weights": [np.nan], "infinity": [np.inf, -np.inf]}
+
+
+def operands(case: Case) -> dict[str, Array]:
+    """Return new arrays for a case, by argument name, in its dtype, layouts and memory order.
+
+    >>> operands(Case(size=(4,), kernel=(2,)))["w"].shape
+    (1, 1, 2)
+    """
+    rng = np.random.default_rng(case.seed)
+    arrays = {name: _values(case, name, shape, rng) for name, shape in case.shapes.items()}
+    if "y" in arrays:
+        arrays["y"] = _forward_output(case, arrays["y"])
+    for name, array in arrays.items():
+        if case.data in NON_FINITE and (name in ("w", "bias")) == (case.data == "nan_weights"):
+            drawn = rng.integers(array.size, size=1 + array.size // 500).tolist()
+            # A NaN in a filter takes a whole channel with it, so one is enough.
+            cells = drawn[:1] if case.data == "nan_weights" else [0, *drawn, array.size - 1]
+            array.flat[cells] = NON_FINITE[case.data]
+    if case.is_convolution:
+        arrays = _in_layouts(case, arrays)
+    return {name: MEMORY_ORDERS[case.memory](array) for name, array in arrays.items()}
+
+
+def _values(case: Case, name: str, shape: Shape, rng: Generator) -> Array:
+    dtype = np.dtype(case.dtype)
+    if case.data in INTEGER_DATA:
+        zeros = [] if case.data == "integers" else [0] * 6
+        values = rng.choice(np.array([-3, -2, -1, 1, 2, 3, *zeros], dtype), shape)
+        return _with_blanks(values) if case.data == "zeros" and name != "bias" else values
+    if case.data in PROBE_DATA:
+        hot = HOT_OPERANDS.get((case.operation, case.data), {})
+        if name in hot:
+            return _one_hot(case, name, hot[name], rng).astype(dtype)
+        return np.zeros(shape, dtype) if name == "bias" else _full_mantissas(shape, dtype, rng)
+    if case.data == "constant":
+        return np.full(shape, rng.uniform(0.1, 0.9), dtype)
+    if case.data == "range" and not case.is_convolution and name != "dy":
+        sweep = _logits if case.operation.startswith("softmax") else _whole_range
+        return sweep(shape, case.axis, dtype, rng)
+    # Products of scaled values, and a bias of their size, stay well inside the dtype's range.
+    exponent = np.finfo(dtype).maxexp * 3 // 8 * {"small": -1, "large": 1}.get(case.data, 0)
+    exponent *= 2 if name == "bias" else 1
+    return _no_subnormals(np.ldexp(rng.standard_normal(shape), exponent).astype(dtype))
+
+
+def _with_blanks(values: Array) -> Array:
+    """Blank the first sample or filter, and the first channel, wherever that leaves others."""
+    for axis, length in enumerate(values.shape[:2]):
+        if length > 1:
+            np.moveaxis(values, axis, 0)[0] = 0
+    return values
+
+
+def _one_hot(case: Case, name: str, axis: int | None, rng: Generator) -> Array:
+    noise = rng.random(case.shapes[name])
+    if name == "x" and case.operation != "convolve_transpose":
+        # A stride leaves some cells unread, so the hot one goes where a window starts.
+        axes = zip(case.y_shape[2:], per_axis("stride", case.stride, len(case.size)))
+        starts = [slice(0, positions * step, step) for positions, step in axes]
+        noise[(slice(None), slice(None), *starts)] += 1
+    others = tuple(other for other in range(noise.ndim) if other != axis)
+    hot: Array = noise == noise.max(axis=others, keepdims=True)
+    return hot
+
+
+def _full_mantissas(shape: Shape, dtype: DType, rng: Generator) -> Array:
+    """Return values in ±(1, 2) whose last bit is set, so that any narrower format changes them."""
+    bits = np.finfo(dtype).nmant
+    odd = rng.integers(2**bits, 2 ** (bits + 1), shape) | 1
+    return np.asarray(odd * rng.choice([-1, 1], shape) / 2**bits, dtype)
+
+
+def _whole_range(shape: Shape, axis: int, dtype: DType, rng: Generator) -> Array:
+    info = np.finfo(dtype)
+    overflow = float(np.log(info.max))  # where exp gives up
+    sizes = [
+        np.ldexp(rng.uniform(0.5, 0.99, shape), rng.integers(info.minexp + 1, info.maxexp, shape)),
+        np.exp2(rng.uniform(-14, 5, shape)),  # where tanh and sigmoid bend, and formulas switch
+        rng.uniform(0, 1.2 * overflow, shape),
+        rng.choice(np.array([0, info.tiny, 1, overflow / 2, overflow, info.max], float), shape),
+    ]
+    chosen = np.choose(rng.choice(len(sizes), shape, p=[0.2, 0.45, 0.3, 0.05]), sizes)
+    return _no_subnormals((chosen * rng.choice([-1, 1], shape)).astype(dtype))
+
+
+def _logits(shape: Shape, axis: int, dtype: DType, rng: Generator) -> Array:
+    """Return rows that are far from zero and from each other, some wide and some masked."""
+    rows = list(shape)
+    rows[axis] = 1
+    spread, offset = rng.choice([1, 10, 300], rows), rng.choice([-1e4, -200, 0, 200, 1e4], rows)
+    logits = rng.standard_normal(shape) * spread + offset
+    logits = np.where(rng.random(shape) < 0.1, -np.inf, logits).astype(dtype)
+    by_row = np.moveaxis(logits, axis, -1)
+    turn = np.arange(by_row[..., 0].size).reshape(by_row.shape[:-1]) % 16
+    # Attention masks hide the start of a row, or all of it with -inf or with a huge number.
+    by_row[turn == 2, : shape[axis] * 3 // 4] = -np.inf
+    by_row[turn == 5] = -np.inf
+    by_row[turn == 8] = np.finfo(dtype).min
+    return logits
+
+
+def _forward_output(case: Case, x: Array) -> Array:
+    """Return a y that the forward pass can give, since a gradient need not accept any other."""
+    forward = case.operation.removesuffix("_gradient")
+    y = expect_elementwise(forward, x, axis=case.axis, budget=0).values
+    return _no_subnormals(y.astype(case.dtype))
+
+
+def _no_subnormals(array: Array) -> Array:
+    array[np.abs(array) < np.finfo(array.dtype).tiny] = 0
+    return array
+
+
+def _in_layouts(case: Case, arrays: dict[str, Array]) -> dict[str, Array]:
+    if "dy" in arrays and case.data not in INTEGER_DATA and case.data != "probe_swapped":
+        arrays["dy"] = sparse_dy(arrays["dy"], seed=case.seed)
+    x_order, w_order = case.orders
+    orders = {"x": x_order, "dy": x_order, "w": w_order}
+    return {name: orders[name].to_caller(a) if name in orders else a for name, a in arrays.items()}

@@ -1,0 +1,76 @@
+"""The ways in which the same values can lie in memory. Every cell around them holds NaN.
+
+So code that reads past an array's end, or ignores its strides, returns NaN instead of luck.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...dtypes import Array
+
+GUARD = 64  # cells before and after an array
+
+
+def _contiguous(values: Array) -> Array:
+    buffer = np.full(values.size + 2 * GUARD, np.nan, values.dtype)
+    array = buffer[GUARD:-GUARD].reshape(values.shape)
+    array[...] = values
+    return array
+
+
+def _strided(values: Array) -> Array:
+    *outer, last = values.shape
+    buffer = np.full([length + 1 for length in outer] + [2 * last], np.nan, values.dtype)
+    array = buffer[(*[slice(1, None)] * len(outer), slice(None, None, 2))]
+    array[...] = values
+    return array
+
+
+def _cropped(values: Array) -> Array:
+    buffer = np.full([length + 2 for length in values.shape], np.nan, values.dtype)
+    array = buffer[(slice(1, -1),) * values.ndim]
+    array[...] = values
+    return array
+
+
+def _channels_last(values: Array) -> Array:
+    channel_axis = min(1, values.ndim - 1)
+    return np.moveaxis(_contiguous(np.moveaxis(values, channel_axis, -1)), -1, channel_axis)
+
+
+def _broadcast(values: Array) -> Array:
+    """Store equal values once, with strides of zero, as autograd does for the gradient of a sum."""
+    if (values != values.flat[0]).any():
+        return _read_only(values)
+    buffer = _contiguous(np.full(values.size, np.nan, values.dtype))
+    buffer[0] = values.flat[0]
+    return np.broadcast_to(buffer[:1], values.shape)
+
+
+def _read_only(values: Array) -> Array:
+    array = _contiguous(values)
+    array.flags.writeable = False
+    return array
+
+
+def _unaligned(values: Array) -> Array:
+    buffer = np.full(values.nbytes + 1 + GUARD, 0xFF, np.uint8)  # all ones is a NaN
+    array = buffer[1:-GUARD].view(values.dtype).reshape(values.shape)
+    array[...] = values
+    return array
+
+
+# Each returns a new array that equals its argument.
+MEMORY_ORDERS: dict[str, Callable[[Array], Array]] = {
+    "contiguous": _contiguous,
+    "fortran": lambda values: _contiguous(values.T).T,
+    "channels_last": _channels_last,
+    "strided": _strided,
+    "cropped": _cropped,
+    "broadcast": _broadcast,
+    "reversed": lambda values: np.flip(_contiguous(np.flip(values))),
+    "read_only": _read_only,
+    "unaligned": _unaligned,
+    "byte_swapped": lambda values: _contiguous(values.astype(values.dtype.newbyteorder())),
+}

@@ -1,0 +1,117 @@
+"""The fixed shapes of the suite, by name. A check gives each its operation, data and dtype.
+
+The awkward ones are written for two axes, with the awkwardness on the last, and
+`Case.with_rank` fits them to any other. Most use one option alone, so that a function that lacks
+the others is still tested.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+from ...geometry import Shape
+from .case import Case
+
+# Just below, at and past the widths of vector registers and of tiles made from them.
+TILE_EDGES = tuple(tile + step for tile in (8, 16, 24, 48, 64) for step in (-1, 0, 1))
+
+# A different value on every axis, so that no two can be confused.
+_layer = partial(Case, batch=2, channels=3, filters=5, size=(7, 9), kernel=(2, 4))
+
+AWKWARD = {
+    "one_term": Case(size=(1, 1), kernel=(1, 1)),
+    "plain": _layer(),
+    "square_with_bias": _layer(batch=3, filters=3, size=(5, 5), kernel=(3, 3), bias=True),
+    "pointwise": _layer(kernel=(1, 1)),
+    "pointwise_padded": _layer(size=(3, 4), kernel=(1, 1), padding=1, bias=True),
+    "pointwise_strided": _layer(kernel=(1, 1), stride=2),
+    "kernel_fills_input": _layer(size=(4, 7), kernel=(4, 7)),
+    "three_by_three": _layer(kernel=(3, 3), padding=1),
+    "stride_leaves_remainder": _layer(stride=2),
+    "stride_above_kernel": _layer(size=(7, 13), kernel=(1, 2), stride=3),
+    "padding_wider_than_kernel": _layer(size=(2, 3), kernel=(1, 2), padding=3),
+    "kernel_wider_than_input": _layer(size=(3, 2), kernel=(4, 5), padding=2),
+    "dilated": _layer(dilation=2),
+    "dilation_skips_the_input": _layer(size=(3, 2), kernel=(2, 2), dilation=5, padding=2),
+    "stride_equals_dilation": _layer(size=(7, 12), stride=2, dilation=2, padding=1),
+    "stride_coprime_to_dilation": _layer(size=(8, 14), stride=3, dilation=2, padding=2),
+    "grouped": _layer(groups=3, channels=2, filters=4, size=(5, 7)),
+    "depthwise": _layer(groups=5, channels=1, filters=1, kernel=(3, 3), padding=1, bias=True),
+    "depthwise_multiplier": _layer(groups=3, channels=1, filters=2, stride=2, bias=True),
+    "options_per_axis": _layer(stride=(3, 2), padding=((1, 1), (3, 3)), dilation=(1, 2)),
+    "asymmetric_padding": _layer(padding=((0, 2), (3, 1))),
+    "same_even_kernel": _layer(size=(4, 7), padding="same"),
+    "same_dilated": _layer(size=(4, 7), padding="same", dilation=3),
+    "same_strided": _layer(size=(6, 9), kernel=(3, 4), padding="same", stride=2),
+    "every_option": _layer(groups=2, stride=2, padding=2, dilation=3, bias=True),
+}
+
+_transpose = partial(_layer, operation="convolve_transpose")
+
+TRANSPOSED = {
+    "plain": _transpose(size=(3, 6)),
+    "cropped": _transpose(size=(3, 6), stride=2, padding=1, bias=True),
+    "stride_above_kernel": _transpose(size=(3, 4), kernel=(1, 2), stride=3, output_padding=2),
+    "output_padding_above_stride": _transpose(size=(3, 4), dilation=3, output_padding=2),
+    "grouped_same": _transpose(groups=2, size=(3, 4), stride=(3, 2), padding="same", bias=True),
+}
+
+# 4,608 terms a sum in two axes, where fixed tolerances reject correct float32 code.
+LONG_SUM = Case(channels=512, filters=3, size=(3, 4), kernel=(3, 3))
+
+# Enough of everything to fill a tile and leave a tail, for faults of precision in either.
+TILED = Case(batch=2, channels=17, filters=19, size=(4, 27), kernel=(3, 3))
+
+
+def tile_edges(ndim: int) -> dict[str, Case]:
+    """Return cases in which channels, filters and the output's width each meet every tile edge."""
+    cases = {}
+    for turn, channels in enumerate(TILE_EDGES):
+        filters, width = (TILE_EDGES[(turn + shift) % len(TILE_EDGES)] for shift in (4, 8))
+        case = Case(channels=channels, filters=filters, size=(3, width + 2), kernel=(2, 3))
+        case = replace(case, batch=1 + turn % 2, bias=turn % 3 == 0)
+        cases[f"{channels}_channels_{filters}_filters_{width}_wide"] = case
+    for groups, width in ((7, 65), (16, 24), (25, 47), (65, 9)):
+        case = Case(groups=groups, size=(4, width), kernel=(3, 3), padding=1)
+        cases[f"{groups}_groups_{width}_wide"] = case
+    cases["strided_49_wide"] = _layer(filters=9, size=(5, 97), kernel=(3, 3), stride=2, padding=1)
+    cases["17_samples_17_taps"] = _layer(batch=17, size=(2, 23), kernel=(1, 17))
+    return {name: case.with_rank(ndim) for name, case in cases.items()}
+
+
+def large(ndim: int) -> dict[str, Case]:
+    """Return cases big enough to be split among threads, and into chunks or bands."""
+
+    def cube(cells: int) -> Shape:
+        side = round(cells ** (1 / ndim))
+        return tuple(side + axis for axis in range(ndim))
+
+    ones = (1,) * (ndim - 1)
+    layer = partial(Case, kernel=(*ones, 3, 3)[-ndim:], padding=1)
+    return {
+        "many_samples": layer(batch=67, channels=9, filters=10, size=cube(250)),
+        "one_big_sample": layer(channels=7, filters=5, size=cube(70_000), bias=True),
+        "many_channels": layer(channels=261, filters=133, size=cube(60)),
+        "big_depthwise": layer(batch=2, groups=35, size=cube(4_000), bias=True),
+        "big_strided": layer(batch=3, groups=2, channels=5, filters=7, size=cube(9_000), stride=2),
+        "big_pointwise": Case(
+            batch=3, channels=70, filters=37, size=cube(1_500), kernel=(*ones, 1)
+        ),
+        "one_long_row": Case(filters=3, size=(*ones, 140_001), kernel=(*ones, 7)),
+        "big_kernel": Case(filters=2, size=cube(5_000), kernel=cube(500)),
+        "many_weights": Case(channels=521, filters=515, size=(*ones, 6), kernel=(*ones, 4)),
+        "many_inputs": layer(batch=5, channels=49, size=cube(4_400), stride=4),
+        "big_image": layer(channels=2, filters=2, size=cube(4_400)),
+        "many_outputs": Case(filters=521, size=cube(2_200), kernel=(*ones, 2)),
+    }
+
+
+# For elementwise operations: shapes that leave a tail after any vector or block.
+ELEMENTWISE_SIZES = {
+    "one_value": (1,),
+    "short_rows": (2, 3, 7),
+    "rows_past_a_tile": (47, 65),
+    "long_rows": (3, 4_099),
+    "many_values": (2_053, 131),
+}
+ROW_SIZES = ((2, 1_024), (33_001,))  # one with no tail, and one past a signed 16-bit index
+ROUND_IMAGES = (2, 16, 4, 8)

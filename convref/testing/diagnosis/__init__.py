@@ -1,0 +1,1 @@
+"""From failed checks to failures that teach: shrunk, with their conditions and their name."""

@@ -1,0 +1,1 @@
+"""The right values and allowed errors for any operands, from `naive` and derived bounds."""

@@ -1,0 +1,169 @@
+"""What a result should be, worked out once, and how an actual result differs from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from ...dtypes import Array, DType
+from ...geometry import Shape
+
+BLOCK = 2**16  # entries handled at once, so that temporaries stay small on a huge result
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """One way in which a result is wrong.
+
+    Attributes:
+        kind: `"value"`, `"shape"`, `"dtype"`, or a rule of conduct such as `"input changed"`.
+        name: The array at fault, such as `"y"` or `"dw"`.
+        expected: The right value at `index`, or the right shape or dtype.
+        actual: What was found instead.
+        index: The first wrong cell in C order, if the fault is in the values.
+        allowed: The error that was allowed at `index`.
+    """
+
+    kind: str
+    name: str
+    expected: Any
+    actual: Any
+    index: Shape | None = None
+    allowed: float = 0.0
+
+    def __str__(self) -> str:
+        if self.index is None:
+            return f"{self.name}: {self.kind}: expected {self.expected}, got {self.actual}"
+        cell = f"{self.name}[{', '.join(map(str, self.index)) or '()'}]"
+        text = f"{cell} is {self.actual!r}, expected {self.expected!r}"
+        text += f" within {self.allowed:.3g}" if self.allowed > 0 else ""
+        return text if self.kind == "value" else f"{self.kind}: {text}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How one result compares with its expectation.
+
+    Attributes:
+        share: The worst error as a share of its bound. Above 1 is a failure; it is infinite for
+            a wrong shape or dtype, a wrong NaN, or any error where none is allowed.
+        wrong: The number of entries outside their bound.
+        mismatch: The first fault, or `None`.
+    """
+
+    share: float
+    wrong: int = 0
+    mismatch: Mismatch | None = None
+
+    @property
+    def passed(self) -> bool:
+        """Whether the result agrees."""
+        return self.mismatch is None
+
+
+@dataclass(frozen=True)
+class NaiveWork:
+    """The part of an expectation that the `naive` backend computed.
+
+    Attributes:
+        entries: How many entries it computed. The `numpy` backend gave the rest, in float64.
+        seconds: How long those took.
+        fraction: Their share of naive's work on the whole result, with no zero of `dy` skipped.
+    """
+
+    entries: int
+    seconds: float
+    fraction: float
+
+    @property
+    def estimated_seconds(self) -> float:
+        """An estimate of naive's time for the whole result."""
+        return self.seconds / self.fraction
+
+
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    """One array's right values and allowed errors, to compare with any number of results.
+
+    Attributes:
+        name: The array's name in messages.
+        values: The right values, in the caller's layout.
+        allowed: The error allowed at each entry.
+        dtype: The dtype that a result must have.
+        naive: What the `naive` backend computed.
+        nan_rule: What a NaN in `values` asks for. `"nan"`: a NaN. `"non-finite"`: a NaN or an
+            infinity. `"spreads"`: the same, and a NaN is accepted at any other entry too.
+        overflows: Where a partial sum may overflow upward, and where downward, in some order of
+            summation. That infinity is accepted there, and a NaN where both are. Or `None`.
+    """
+
+    name: str
+    values: Array = field(repr=False)
+    allowed: Array = field(repr=False)
+    dtype: DType
+    naive: NaiveWork
+    nan_rule: Literal["nan", "non-finite", "spreads"] = "nan"
+    overflows: tuple[Array, Array] | None = field(default=None, repr=False)
+
+    @property
+    def sampled(self) -> bool:
+        """Whether naive computed only a sample of the entries."""
+        return self.naive.entries < self.values.size
+
+    @np.errstate(all="ignore")
+    def exactly(self) -> "Expectation":
+        """Return this with no error allowed, for data on which no correct sum rounds."""
+        values = self.values.astype(self.dtype)  # float16 is still rounded once, at the end
+        nothing = np.broadcast_to(0.0, values.shape)
+        return replace(self, values=values, allowed=nothing)
+
+    @np.errstate(all="ignore")
+    def compare(self, result: Any) -> Comparison:
+        """Compare a result's shape, then every entry, then its dtype."""
+        result = np.asarray(result)
+        if result.dtype.kind not in "biuf":
+            return self._unlike("dtype", self.dtype, result.dtype)
+        if result.shape != self.values.shape:
+            return self._unlike("shape", self.values.shape, result.shape)
+
+        arrays = [array.reshape(-1) for array in (self.values, self.allowed, result)]
+        worst, wrong, first = 0.0, 0, None
+        for block in blocks(result.size):
+            expected, allowed, actual = (array[block].astype(np.float64) for array in arrays)
+            shares = self._shares(expected, allowed, actual)
+            if self.overflows is not None:
+                upward, downward = (mask.reshape(-1)[block] for mask in self.overflows)
+                shares[upward & np.isposinf(actual) | downward & np.isneginf(actual)] = 0
+                shares[upward & downward & np.isnan(actual)] = 0
+            worst = max(worst, float(shares.max()))
+            faults = np.flatnonzero(shares > 1)
+            wrong += faults.size
+            if faults.size and first is None:
+                at = faults[0]
+                index = tuple(map(int, np.unravel_index(block.start + at, result.shape)))
+                values = expected.item(at), actual.item(at)
+                first = Mismatch("value", self.name, *values, index, allowed.item(at))
+        if first is None and result.dtype != self.dtype:
+            return self._unlike("dtype", self.dtype, result.dtype)
+        return Comparison(worst, wrong, first)
+
+    def _unlike(self, kind: str, expected: Any, actual: Any) -> Comparison:
+        return Comparison(np.inf, self.values.size, Mismatch(kind, self.name, expected, actual))
+
+    def _shares(self, expected: Array, allowed: Array, actual: Array) -> Array:
+        shares: Array = np.where(actual == expected, 0, np.abs(actual - expected) / allowed)
+        if np.isfinite(shares).all():
+            return shares
+        lost = np.isnan(actual) if self.nan_rule == "nan" else ~np.isfinite(actual)
+        right = np.isnan(expected) & lost
+        if self.nan_rule == "spreads":
+            right |= np.isnan(actual)
+        may_overflow = np.abs(expected) + allowed > np.finfo(self.dtype).max
+        right |= may_overflow & (actual == np.sign(expected) * np.inf)
+        return np.where(right, 0, np.where(np.isnan(shares), np.inf, shares))
+
+
+def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
+    """Cut `range(count)` into slices of at most `size`."""
+    return (slice(start, start + size) for start in range(0, count, size))

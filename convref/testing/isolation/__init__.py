@@ -1,0 +1,1 @@
+"""Checking code in a child process, where it may crash or hang."""

@@ -1,0 +1,1 @@
+"""The suite of checks, which of them apply, and running one."""

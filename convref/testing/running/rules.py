@@ -1,0 +1,129 @@
+"""The rules that a check holds a subject to. Each makes its calls and returns the faults found."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from ...dtypes import Array
+from ..cases.case import Case
+from ..cases.data import operands
+from ..expectations.expectation import Mismatch
+from .subject import Subject, call
+from .verdict import expect_call, expect_case, mismatches
+
+
+def agrees(subject: Subject, case: Case) -> list[Mismatch]:
+    """One call gives the right shapes, values and dtype, and leaves its inputs as they were."""
+    arrays = operands(case)
+    originals = {name: array.copy() for name, array in arrays.items()}
+    faults = mismatches(expect_case(case), call(subject, case, arrays))
+    for name, array in arrays.items():
+        faults += _changes("input changed", name, originals[name], array)
+    return faults
+
+
+def results_are_fresh(subject: Subject, case: Case) -> list[Mismatch]:
+    """A result shares memory with no input and no other result, and owes nothing to the last."""
+    arrays, expectations = operands(case), expect_case(case)
+    first = call(subject, case, arrays)
+    if faults := mismatches(expectations, first):
+        return faults
+    other = replace(case, seed=case.seed + 1)
+    second = call(subject, other, operands(other))
+
+    named: dict[str, Any] = {f"the input {name}": array for name, array in arrays.items()}
+    named |= {each.name: result for each, result in zip(expectations, first)}
+    named |= {f"the next {each.name}": result for each, result in zip(expectations, second)}
+    for owner, sharer in combinations(named, 2):
+        if np.shares_memory(named[owner], named[sharer]):
+            return [Mismatch("memory shared", sharer, "its own memory", f"that of {owner}")]
+
+    for result in first:
+        if isinstance(result, np.ndarray) and result.flags.writeable:
+            result[...] = np.nan  # a caller may do as it likes with what it was given
+    faults = mismatches(expect_case(other), second)
+    faults = faults or mismatches(expectations, call(subject, case, arrays))
+    return _blame("depends on an earlier call", faults)
+
+
+def edits_are_noticed(subject: Subject, case: Case) -> list[Mismatch]:
+    """An operand is edited in place, and the next call on the same arrays sees it."""
+    arrays = operands(case)
+    if faults := mismatches(expect_case(case), call(subject, case, arrays)):
+        return faults
+    for name, array in arrays.items():
+        _edit(array)
+        if faults := mismatches(expect_call(case, arrays), call(subject, case, arrays)):
+            return _blame(f"edit to {name} missed", faults)
+    return []
+
+
+def orders_may_mix(subject: Subject, case: Case) -> list[Mismatch]:
+    """Each operand in turn lies in the case's memory order, while the others are contiguous."""
+    for name, array in operands(case).items():
+        arrays = operands(replace(case, memory="contiguous")) | {name: array}
+        if faults := mismatches(expect_case(case), call(subject, case, arrays)):
+            return faults
+    return []
+
+
+def calls_are_independent(subject: Subject, case: Case) -> list[Mismatch]:
+    """Calls that look alike leave nothing behind: no plan, and no dirty border in a buffer."""
+    if faults := agrees(subject, case):
+        return faults
+    padding = case.padding if isinstance(case.padding, int) else 0
+    lookalikes: list[dict[str, Any]] = [
+        {"size": tuple(length + 2 * padding for length in case.size), "padding": 0},
+        {"padding": 0},
+        {"stride": 1},
+        {"dilation": 1},
+        {"bias": False},
+    ]
+    for change in lookalikes:
+        try:
+            other = replace(case, **change)
+        except ValueError:
+            continue  # the kernel no longer fits
+        if other != case and (faults := agrees(subject, other) or agrees(subject, case)):
+            return _blame(f"after alternating with {other}", faults)
+    return []
+
+
+RULES: dict[str, Callable[[Subject, Case], list[Mismatch]]] = {
+    rule.__name__: rule
+    for rule in (
+        agrees,
+        results_are_fresh,
+        edits_are_noticed,
+        orders_may_mix,
+        calls_are_independent,
+    )
+}
+
+
+def _edit(array: Array) -> None:
+    """Swap two entries if any differ, which a cache keyed on a sum or a norm cannot see."""
+    middle = array.size // 2
+    value, others = array.flat[middle], np.flatnonzero(array != array.flat[middle])
+    if others.size:
+        other = others[others.size // 2]
+        array.flat[middle], array.flat[other] = array.flat[other], value
+    else:
+        array.flat[middle] = 0 if value else 1
+
+
+def _blame(kind: str, faults: list[Mismatch]) -> list[Mismatch]:
+    return [replace(fault, kind=kind) for fault in faults]
+
+
+def _changes(kind: str, name: str, before: Array, after: Array) -> list[Mismatch]:
+    if after.shape != before.shape:
+        return [Mismatch(kind, name, before.shape, after.shape)]
+    changed = (before != after) & ~(np.isnan(before) & np.isnan(after))
+    if not changed.any():
+        return []
+    index = tuple(np.argwhere(changed)[0].tolist())
+    return [Mismatch(kind, name, before.item(index), after.item(index), index)]

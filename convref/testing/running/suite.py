@@ -1,0 +1,188 @@
+"""The suite: one generator of named checks, for a plain loop and for pytest alike."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from ..cases import pinned
+from ..cases.case import CONVOLUTIONS, OPERATIONS, PROBE_DATA, Case
+from ..cases.generated import seeded_cases, seeded_layers
+from ..cases.layers import layers
+from ..cases.memory import MEMORY_ORDERS
+from ..expectations.elementwise import ROW_OPERATIONS
+from ..expectations.expectation import Mismatch
+from .rules import RULES
+from .subject import Subject
+
+GENERATED_CONVOLUTIONS = 12
+GENERATED_LAYERS = 16
+GENERATED_ELEMENTWISE = 2
+
+# The awkward shapes of each kind that tends to have a path of its own.
+OWN_PATHS = (
+    "plain",
+    "pointwise",
+    "three_by_three",
+    "depthwise",
+    "stride_leaves_remainder",
+    "grouped",
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    """A case, and the rule that a subject must keep on it.
+
+    To try a smaller case, run `dataclasses.replace(check, case=smaller)`.
+
+    Attributes:
+        label: What is special about the case's shape.
+        case: The call.
+        rule: A name in `convref.testing.running.rules`.
+    """
+
+    label: str
+    case: Case
+    rule: str = "agrees"
+
+    @property
+    def name(self) -> str:
+        """A name that is unique in the suite."""
+        case = self.case
+        rank = [f"{len(case.size)}d"] if case.is_convolution else []
+        extras = [word for word in (case.memory, self.rule) if word not in ("contiguous", "agrees")]
+        return "-".join([case.operation, *rank, self.label, case.data, *extras, case.dtype])
+
+    def run(self, subject: Subject) -> list[Mismatch]:
+        """Return the faults that the subject shows, if any. Its exceptions pass through."""
+        return RULES[self.rule](subject, self.case)
+
+
+def checks(
+    operations: Iterable[str] = OPERATIONS,
+    *,
+    ndim: int = 2,
+    dtypes: Iterable[str] = ("float32", "float64"),
+    seed: int = 0,
+) -> Iterator[Check]:
+    """Yield the suite. For each operation, small and exact cases come first.
+
+    >>> import convref
+    >>> from convref.testing import backend_subject
+    >>> subject = backend_subject(convref.get_backend("numpy"))
+    >>> [check.name for check in checks(["tanh"]) if check.run(subject)]
+    []
+
+    Args:
+        operations: Names of `Backend` methods.
+        ndim: The number of spatial axes in convolutions.
+        dtypes: Every check is made in each of these.
+        seed: Chooses the values of all cases, and the shapes of the generated ones.
+    """
+    dtypes = tuple(dtypes)
+    for operation in operations:
+        make = _convolution_checks if operation in CONVOLUTIONS else _elementwise_checks
+        seen = set()
+        for check in make(operation, ndim, seed):
+            bias = check.case.bias and operation != "convolve_gradient"  # which takes none
+            case = replace(check.case, operation=operation, bias=bias, seed=check.case.seed + seed)
+            if (case, check.rule) not in seen:
+                seen.add((case, check.rule))
+                yield from (replace(check, case=replace(case, dtype=dtype)) for dtype in dtypes)
+
+
+def _convolution_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]:
+    transposed = operation == "convolve_transpose"
+    awkward = pinned.TRANSPOSED if transposed else pinned.AWKWARD
+    shapes = {name: case.with_rank(ndim) for name, case in awkward.items()}
+    plain, tiled = shapes["plain"], pinned.TILED.with_rank(ndim)
+    long_sum = pinned.LONG_SUM.with_rank(ndim)
+    # A transpose runs on the kernel of dx, which the gradient's tile edges and large cases reach.
+    tile_edges, large = ({}, {}) if transposed else (pinned.tile_edges(ndim), pinned.large(ndim))
+
+    common = {} if transposed else layers(ndim)
+    special = {name: shapes[name] for name in OWN_PATHS if name in shapes}
+    with_bias = {"plain_with_bias": replace(plain, bias=True)}
+
+    # 1. Exact
+    yield from _each(shapes | tile_edges | {"long_sum": long_sum} | common, "integers")
+    yield from _each({"plain": plain} | with_bias, "zeros")
+    count = GENERATED_CONVOLUTIONS // 2 if transposed else GENERATED_CONVOLUTIONS
+    for number, case in enumerate(seeded_cases(operation, ndim, seed, count)):
+        yield Check(f"generated_{number}", case)
+    for number, case in enumerate(seeded_layers(ndim, seed, 0 if transposed else GENERATED_LAYERS)):
+        yield Check(f"generated_layer_{number}", case)
+
+    # 2. Bounded
+    yield from _each(shapes | {"tiled": tiled}, "reals")
+    biased = {name: replace(case, bias=True) for name, case in common.items()}
+    yield from _each(biased, "reals")  # a fast path may forget the bias, or lose precision
+    yield from _each({"plain": plain} | with_bias, "small", "large")
+    yield from _each({"long_sum": long_sum}, "reals", "constant")
+
+    # 3. Precision probe
+    yield from _each(special | {"tiled": tiled, "long_sum": long_sum}, *PROBE_DATA)
+
+    # 4. Conduct
+    yield from _each(special | {"tiled": tiled}, "nan")
+    yield from _each({"plain": plain} | with_bias, "nan_weights", "infinity")
+    for label, case in ({"plain": plain} | with_bias).items():
+        yield from _conduct(label, case)
+        yield Check(label, replace(case, memory="reversed"), "orders_may_mix")
+        yield Check(label, replace(case, memory="fortran"), "orders_may_mix")
+    if not transposed:
+        yield from _each({name: shapes[name] for name in ("dilated", "stride_above_kernel")}, "nan")
+        yield from _each({"pointwise": shapes["pointwise"]}, "nan_weights")
+        yield from _conduct("pointwise", shapes["pointwise"])
+        for name in ("three_by_three", "depthwise", "stride_leaves_remainder", "dilated"):
+            yield from _conduct(name, shapes[name], ["channels_last"])
+        for name in ("three_by_three", "stride_leaves_remainder", "dilated", "square_with_bias"):
+            yield Check(name, shapes[name], "calls_are_independent")
+
+        yield from _each(large, "integers")
+        yield from _each({"many_samples": large["many_samples"]}, "reals", *PROBE_DATA)
+        yield from _each({"big_image": large["big_image"]}, "reals")
+
+
+def _elementwise_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]:
+    shapes = {name: Case(operation, size=size) for name, size in pinned.ELEMENTWISE_SIZES.items()}
+    shapes |= {f"{size[-1]}_wide": Case(operation, size=size) for size in pinned.ROW_SIZES}
+    images = Case(operation, size=pinned.ROUND_IMAGES)
+    shapes["images_8_wide"] = images
+    short, rows = shapes["short_rows"], {"rows_past_a_tile": shapes["rows_past_a_tile"]}
+    if operation in ROW_OPERATIONS:
+        shapes |= {f"axis_{axis}": replace(short, axis=axis) for axis in (0, 1, -2)}
+        shapes["channel_axis"] = replace(images, axis=1)
+        shapes["long_columns"] = replace(short, size=(131, 19), axis=0)
+        shapes |= {f"{n}_wide": replace(short, size=(3, n)) for n in (8, 17, 63, 64)}
+    if operation in ("add", "multiply"):
+        patterns = {"scalar": "bbb", "row": "bb.", "column": "..a", "outer": "aba"}
+        patterns["scalar_first"] = "aaa"
+        shapes["per_channel"] = replace(images, broadcast=("b", "", "b", "b"))
+        shapes["per_row"] = replace(shapes["rows_past_a_tile"], broadcast=("", "b"))
+        for name, pattern in patterns.items():
+            shapes[name] = replace(short, broadcast=tuple(each.strip(".") for each in pattern))
+
+    yield from _each(shapes, "reals")
+    yield from _each(rows, "zeros", "constant", "small", "large", "range", "probe", "nan")
+    yield from _each({"long_rows": shapes["long_rows"]}, "constant", "range")
+    yield from _each({"short_rows": short}, "nan")
+    if not operation.endswith("_gradient"):  # there, equal formulas part at infinity
+        yield from _each(rows, "infinity")
+    for number, case in enumerate(seeded_cases(operation, 3, seed, GENERATED_ELEMENTWISE)):
+        yield Check(f"generated_{number}", replace(case, data="reals"))
+    yield from _conduct("short_rows", replace(short, data="reals"))
+
+
+def _each(shapes: dict[str, Case], *data: str) -> Iterator[Check]:
+    for label, case in shapes.items():
+        for kind in data:
+            yield Check(label, replace(case, data=kind))
+
+
+def _conduct(label: str, case: Case, orders: Iterable[str] = MEMORY_ORDERS) -> Iterator[Check]:
+    for memory in orders:
+        if memory != "contiguous":
+            data = "constant" if memory == "broadcast" else case.data
+            yield Check(label, replace(case, memory=memory, data=data))
+    yield Check(label, case, "results_are_fresh")
+    yield Check(label, case, "edits_are_noticed")

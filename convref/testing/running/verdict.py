@@ -1,0 +1,65 @@
+"""What a case's results should be, and where actual ones differ."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...dtypes import Array
+from ..cases.case import INTEGER_DATA, PROBE_DATA, Case
+from ..cases.data import operands
+from ..expectations.elementwise import expect_elementwise
+from ..expectations.expectation import Expectation, Mismatch
+from ..expectations.sums import expect_convolution, expect_gradients, expect_transpose
+
+# A suite has several hundred results, so naive's terms go where the logic is tested: it computes
+# small integer cases whole, and a sample of any other.
+SMALL_WORK = 2_000
+WHOLE_BUDGET = 10_000
+SAMPLE_BUDGET = 600
+
+
+def expect_call(case: Case, arrays: dict[str, Array]) -> tuple[Expectation, ...]:
+    """Return an expectation for each result of a case's call on these arrays."""
+    keywords = {**case.options, "budget": WHOLE_BUDGET, "seed": case.seed}
+    if not case.is_convolution:
+        return (expect_elementwise(case.operation, *arrays.values(), **keywords),)
+    if case.data != "integers" or case.work > SMALL_WORK:
+        keywords["budget"] = SAMPLE_BUDGET
+    if case.operation == "convolve_gradient":
+        expectations = tuple(expect_gradients(*arrays.values(), **keywords))
+    else:
+        expect = expect_convolution if case.operation == "convolve" else expect_transpose
+        expectations = (expect(*arrays.values(), **keywords),)
+    return tuple(each.exactly() if _is_exact(case, each.name) else each for each in expectations)
+
+
+def expect_case(case: Case) -> tuple[Expectation, ...]:
+    """Return an expectation for each result of a case. They are cached, so do not edit them."""
+    case = replace(case, memory="contiguous")
+    if case.is_convolution and case.data in INTEGER_DATA and case.dtype == "float64":
+        # The integers are the same in both dtypes, and so are their exact sums.
+        narrow = _expect_cached(replace(case, dtype="float32"))
+        return tuple(replace(each, dtype=np.dtype(np.float64)) for each in narrow)
+    return _expect_cached(case)
+
+
+def mismatches(expectations: Sequence[Expectation], results: Sequence[Any]) -> list[Mismatch]:
+    """Return the first fault of each result that has one."""
+    if len(results) != len(expectations):
+        return [Mismatch("count", "the results", len(expectations), len(results))]
+    comparisons = [each.compare(result) for each, result in zip(expectations, results)]
+    return [comparison.mismatch for comparison in comparisons if comparison.mismatch]
+
+
+@lru_cache(maxsize=2048)
+def _expect_cached(case: Case) -> tuple[Expectation, ...]:
+    return expect_call(case, operands(case))
+
+
+def _is_exact(case: Case, result: str) -> bool:
+    if (case.data, result) == ("probe", "db"):
+        return False  # it sums the full mantissas of dy, with no one-hot factor
+    return case.data in INTEGER_DATA + PROBE_DATA

@@ -1,0 +1,107 @@
+"""Turns the name of some code, as a shell would give it, into the code."""
+
+import importlib
+import inspect
+import sys
+import zlib
+from functools import reduce
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ...registry import backend_names, get_backend
+
+
+class LoadingError(ValueError):
+    """The name leads nowhere. An error that the named code raises is never one of these."""
+
+
+def load(full_name: str) -> Any:
+    """Return what `file.py:name`, `package.module:name` or a backend's name stands for.
+
+    A file can import the modules beside it, and a module can lie in the working directory. Both
+    places come last in `sys.path`, so that a `random.py` there hides nothing that is installed.
+
+    >>> load("numpy"), load("math:sqrt")
+    (<convref backend 'numpy'>, <built-in function sqrt>)
+    """
+    place, colon, name = absolute_name(full_name).rpartition(":")
+    if not colon:
+        return get_backend(name)
+    module = _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
+    try:
+        return reduce(getattr, name.split("."), module)
+    except AttributeError:
+        own = [
+            key
+            for key, value in vars(module).items()
+            if callable(value) and inspect.getmodule(value) is module
+        ]
+        hint = f"; it defines {', '.join(own)}" if own else ""
+        raise LoadingError(f"{place} has no {name!r}{hint}") from None
+
+
+def absolute_name(full_name: str) -> str:
+    """Check a full_name's form, running none of its code, and make its file's path absolute."""
+    place, colon, name = full_name.rpartition(":")
+    if full_name.endswith((".py", ".py:")):
+        raise LoadingError(f"name the function too, as in {full_name.removesuffix(':')}:conv")
+    if not colon:
+        if name in backend_names():
+            return name
+        raise LoadingError(
+            f"{full_name!r} is not FILE.py:NAME, MODULE:NAME or a backend "
+            f"({', '.join(backend_names())})"
+        )
+    if not _is_dotted_name(name):
+        raise LoadingError(f"{name!r} in {full_name!r} is not a Python name")
+    if place.endswith(".py"):
+        path = Path(place).expanduser().absolute()
+        if not path.is_file():
+            raise LoadingError(f"there is no file {place}")
+        return f"{path}:{name}"
+    if not _is_dotted_name(place):
+        raise LoadingError(f"{place!r} is neither a .py file nor the name of a module")
+    return full_name
+
+
+def _is_dotted_name(text: str) -> bool:
+    return all(part.isidentifier() for part in text.split("."))
+
+
+def _search_last(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _import_module(name: str) -> ModuleType:
+    _search_last(Path.cwd())
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):  # and not something that the module imports
+            raise LoadingError(f"there is no module {error.name}") from None
+        raise
+
+
+def _import_file(path: Path) -> ModuleType:
+    path = path.resolve()
+    _search_last(path.parent)
+    # Under its own name, the file is the same module that its siblings import.
+    found = find_spec(path.stem) if path.stem.isidentifier() and path.stem != "__main__" else None
+    if found and found.origin and Path(found.origin).resolve() == path:
+        return importlib.import_module(path.stem)
+
+    name = f"checked_{zlib.crc32(bytes(path)):08x}"
+    if name not in sys.modules:
+        spec = spec_from_file_location(name, path)
+        assert spec is not None
+        assert spec.loader is not None
+        sys.modules[name] = module_from_spec(spec)  # dataclasses and Numba look it up there
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

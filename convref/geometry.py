@@ -69,6 +69,13 @@ class Geometry:
                 "add padding or use a smaller kernel"
             )
 
+    def __hash__(self) -> int:
+        return self._hash  # backends look a plan up by its geometry at every call
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.x_shape, self.w_shape, self.stride, self.padding, self.dilation))
+
     @property
     def ndim(self) -> int:
         """The number of spatial axes."""

@@ -1,6 +1,7 @@
 """Axis orders: from a caller's letters, such as NHWC, to the kernels' order and back."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from .geometry import Shape
@@ -20,7 +21,7 @@ class AxisOrder:
     axes: Shape
     lacks_batch: bool = False
 
-    @property
+    @cached_property
     def inverse(self) -> Shape:
         """The kernel's axis for each of the caller's."""
         return tuple(self.axes.index(axis) for axis in range(len(self.axes)))

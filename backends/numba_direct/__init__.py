@@ -7,15 +7,16 @@ Read the files in this order:
     packing          how that buffer is filled
     sweep            the loop nest of the forward pass and the input gradient
     weight_gradient  the loop nest of the weight gradient
+    blocking         the block sizes of both
     formulas         activations and arithmetic, which `elementwise` applies to arrays
 
-The others are tools: `vectors`, `memory`, `schedule`, `jit` and `host`. Weights are read where
-they lie, so there is nothing for `prepare` to pack.
+The others are tools: `vectors`, `memory`, `schedule`, `transposes`, `peak`, `jit` and `host`.
 """
 
 from typing import final
 
 from convref import Backend, Description, Geometry
+from convref.convolution import Kernel
 from convref.dtypes import Array
 
 try:
@@ -23,18 +24,34 @@ try:
 except ImportError as error:
     raise ImportError(f"{error}; install or repair it with `pip install -U numba`") from error
 
-from . import elementwise, formulas, host, sweep, weight_gradient
+from . import elementwise, formulas, host, peak, sweep, weight_gradient
+from .transposes import TransposingArrays
 
 
 @final
 class NumbaBackend(Backend):
     """Register-tiled SIMD kernels, compiled for this processor and cached on disk."""
 
+    def __init__(self, threads: int | None = None) -> None:
+        super().__init__(threads)
+        self._tools = TransposingArrays(self.threads)
+
+    def multiply_add_registers(self) -> int:
+        """Run at the machine's float32 peak for a moment, and return the operations done."""
+        return peak.multiply_add_registers(self.threads)
+
+    def _arrays(self, *values: object) -> TransposingArrays:
+        return self._tools
+
     def describe(self) -> Description:
         return Description(vector_bits=host.VECTOR_BITS, threads=self.threads)
 
     def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
-        return sweep.convolve(x, w, bias, geometry, self.threads)
+        y: Array = sweep.prepare(w, bias, self.threads)(x, geometry)
+        return y
+
+    def _prepare(self, w: Array, bias: Array | None, groups: int) -> Kernel:
+        return sweep.prepare(w, bias, self.threads)
 
     def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
         return sweep.input_gradient(dy, w, geometry, self.threads)

@@ -29,6 +29,10 @@ from convref import Geometry
 from convref.dtypes import Array
 from convref.geometry import Shape
 
+from .memory import ceil_div
+
+MOST_PHASES = 4096  # that are made by choice
+
 
 class Placement(NamedTuple):
     """Where one channel of an array lies on the grid. Each phase is a strided view of the array."""
@@ -54,17 +58,18 @@ class Grid(NamedTuple):
 
 def lay_out(geometry: Geometry, backward: bool = False) -> Grid:
     """Return the grid that leads from x to y, or `backward` from dy to dx."""
+    stride = _stride(geometry)
     # Tap t at position p reads cell (p + shift[t]) * stride + phase[t]. The batch has one tap.
     shifts, phases = [np.zeros(1, np.int64)], [np.zeros(1, np.int64)]
     for taps, step, gap, (before, _) in zip(
-        geometry.kernel_size, geometry.stride, geometry.dilation, geometry.padding
+        geometry.kernel_size, stride, geometry.dilation, geometry.padding
     ):
         shift, phase = np.divmod(np.arange(taps) * gap - before, step)
         shifts.append(-shift if backward else shift)
         phases.append(phase)
 
-    steps = (1, *geometry.stride)
-    x_cells = (geometry.batch, *[-(-n // s) for n, s in zip(geometry.input_size, geometry.stride)])
+    steps = (1, *stride)
+    x_cells = (geometry.batch, *map(ceil_div, geometry.input_size, stride))
     y_cells = (geometry.batch, *geometry.output_size)
     sources, targets = (y_cells, x_cells) if backward else (x_cells, y_cells)
     # Each axis needs a gap wide enough for the taps that fall off either of its ends.
@@ -86,6 +91,19 @@ def lay_out(geometry: Geometry, backward: bool = False) -> Grid:
         halo=int(np.ptp(offset)),
         length=sum((count - 1) * pitch for count, pitch in zip(targets, pitches)) + 1,
     )
+
+
+def reads_every_phase(geometry: Geometry, x: Placement) -> bool:
+    """Whether a tap meets each phase of x. If not, the input gradient leaves cells unwritten."""
+    return len(x.origins) == prod(_stride(geometry))
+
+
+def _stride(geometry: Geometry) -> Shape:
+    """Along an axis with one output, any stride is the same. The longest leaves no gap to drop."""
+    if prod(geometry.kernel_size) > MOST_PHASES:
+        return geometry.stride
+    axes = zip(geometry.stride, geometry.padded_size, geometry.output_size)
+    return tuple(step if outputs > 1 else size for step, size, outputs in axes)
 
 
 def _place(shape: Shape, extents: Shape, steps: Shape, phases: list[Shape]) -> Placement:

@@ -1,7 +1,7 @@
 """How this package compiles its functions, and keeps the machine code on disk."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -25,6 +25,7 @@ def _fingerprint() -> str:
 
 
 _FINGERPRINT = _fingerprint()
+_MACHINE_CODE: dict[tuple[Any, Hashable], Any] = {}
 
 
 def kernel(function: Function) -> Function:
@@ -38,11 +39,25 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(function, nogil=True, **_OPTIONS))
 
 
+def compiled_for(function: Any, key: Hashable, arguments: tuple[Any, ...]) -> Any:
+    """Return a kernel's machine code for these arguments, whose types `key` must determine.
+
+    Numba would work the types out at every call, which takes longer than a tiny convolution.
+    """
+    code = _MACHINE_CODE.get((function, key))
+    if code is None:
+        code = _MACHINE_CODE[function, key] = function.compile(tuple(map(numba.typeof, arguments)))
+    return code
+
+
 def routine(function: Function) -> Function:
     """Let compiled code call a function."""
     return register_jitable(**_OPTIONS)(function)
 
 
 def inline(function: Function) -> Function:
-    """Let compiled code call a function, whose body is then copied into the caller."""
+    """Let compiled code call a function, whose body is then copied into the caller.
+
+    Like a `routine`, it stays a plain function for Python.
+    """
     return register_jitable(forceinline=True, **_OPTIONS)(function)

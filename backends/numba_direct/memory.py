@@ -10,9 +10,20 @@ from .vectors import Vector, lanes, load, load_masked, store, store_masked
 CACHE_LINE = 64  # bytes
 
 
+@inline
+def ceil_div(size: int, block: int) -> int:
+    """Return how many blocks it takes to cover a size."""
+    return -(-size // block)
+
+
+def round_up(size: int, block: int) -> int:
+    """Return the length of those blocks together."""
+    return ceil_div(size, block) * block
+
+
 def flat_input(array: Array) -> Array:
     """Return a flat, read-only view, so that one compiled kernel serves read-only arrays too."""
-    view = array.reshape(-1)
+    view = array.ravel()
     view.setflags(write=False)
     return view
 
@@ -37,4 +48,4 @@ def store_up_to(array: Array, index: int, count: int, vector: Vector) -> None:
     if count >= lanes(array):
         store(array, index, vector)
     else:
-        store_masked(array, index, count, vector)
+        store_masked(array, index, count, vector, 0)

@@ -10,7 +10,8 @@ from convref.dtypes import Array
 
 from .host import REGISTERS
 from .jit import routine
-from .vectors import lanes, load, load_splat, registers, splat, store, sum_lanes, tail
+from .memory import ceil_div
+from .vectors import lanes, load, load_splat, registers, splat, store, sum_lanes_of_each, tail
 
 # A tile is ((0, 1, ...), (0, 1, ...)): its rows and its columns. A tuple's length is part of its
 # type, so Numba compiles each shape apart, and LLVM unrolls the loops over it.
@@ -25,15 +26,16 @@ def choose_tile(channels: int, most_columns: int) -> Tile:
     def cycles(rows: int) -> float:
         columns = min(SUMS // rows, most_columns)
         loads = rows + 2 * columns  # a column's vector straddles two cache lines
-        return -(-channels // rows) * max(rows * columns, loads) / columns
+        return ceil_div(channels, rows) * max(rows * columns, loads) / columns
 
-    rows = min((rows for rows in (8, 4, 2, 1) if SUMS // rows >= 3), key=cycles)
+    rows = min((rows for rows in (8, 4, 3, 2, 1) if SUMS // rows >= 3), key=cycles)
     return tuple(range(rows)), tuple(range(min(SUMS // rows, most_columns)))
 
 
 @routine
 def weighted_sums(
     results: Array,
+    results_pitch: int,
     tile: Tile,
     rows: int,
     bias: Array,
@@ -58,14 +60,16 @@ def weighted_sums(
             weight = load_splat(tail(w, min(r, rows - 1) * w_pitch), w_offsets[k])
             for v in range(width):
                 sums[r * width + v] += weight * load(cells, v * lanes(x))
-    for i in range(height * width):
-        store(results, i * lanes(x), sums[i])
+    for r in range(height):
+        for v in range(width):
+            store(results, r * results_pitch + v * lanes(x), sums[r * width + v])
 
 
 @routine
 def dot_products(
     dw: Array,
     dw_pitch: int,
+    totals: Array,
     tile: Tile,
     rows: int,
     dy: Array,
@@ -88,7 +92,11 @@ def dot_products(
             upstream = load(tail(dy, min(r, rows - 1) * dy_pitch), p)
             for k in range(width):
                 sums[r * width + k] += upstream * load(tail(x, x_offsets[min(k, columns - 1)]), p)
-    for r in range(height):
+    sum_lanes_of_each(sums, tile)
+    for i in range(ceil_div(height * width, lanes(x))):
+        store(totals, i * lanes(x), sums[i])
+    for r in range(min(height, rows)):
+        row = tail(dw, r * dw_pitch)
         for k in range(width):
-            if r < rows and k < columns:
-                dw[r * dw_pitch + k] += sum_lanes(sums[r * width + k])
+            if k < columns:
+                row[k] += totals[r * width + k]

@@ -9,7 +9,7 @@ signature and a function that emits LLVM instructions.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,11 @@ def _repeat(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(INT32, lanes), None))
 
 
+def _pick(builder: Any, first: Any, second: Any, chosen: Sequence[int]) -> Any:
+    """Return a vector of the chosen lanes, which count through `first` and then `second`."""
+    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(chosen))(list(chosen)))
+
+
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
     if isinstance(kind, VectorType):
         return value
@@ -77,9 +82,10 @@ def _address(context: Any, builder: Any, kind: Any, values: Any, count: Any) -> 
     return builder.gep(view.data, [index], inbounds=True)
 
 
-def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
-    numbers = ir.Constant(ir.VectorType(INT32, lanes), list(range(lanes)))
-    return builder.icmp_signed("<", numbers, _repeat(builder, builder.trunc(count, INT32), lanes))
+def _lane_range(builder: Any, first: Any, count: Any, lanes: int) -> Any:
+    first, count = (_repeat(builder, builder.trunc(each, INT32), lanes) for each in (first, count))
+    numbers = ir.VectorType(INT32, lanes)(list(range(lanes)))
+    return builder.icmp_unsigned("<", builder.sub(numbers, first), count)
 
 
 # Memory. Arrays are flat and contiguous, and an index is never negative.
@@ -145,7 +151,7 @@ def load_masked(_: Any, array: Any, index: Any, count: Any, fill: Any) -> tuple[
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         address = _address(context, builder, array, values, values[2])
         address = builder.bitcast(address, vector.llvm.as_pointer())
-        mask = _first_lanes(builder, values[2], vector.lanes)
+        mask = _lane_range(builder, INT64(0), values[2], vector.lanes)
         others = _as_vector(context, builder, values[3], fill, vector)
         name = f"llvm.masked.load.{vector.suffix}.p0"
         return _call(builder, name, vector.llvm, [address, INT32(1), mask, others])
@@ -154,22 +160,92 @@ def load_masked(_: Any, array: Any, index: Any, count: Any, fill: Any) -> tuple[
 
 
 @instruction
-def store_masked(_: Any, array: Any, index: Any, count: Any, vector: Any) -> tuple[Any, Emitter]:
-    """Set `array[index : index + count]` from a vector's first lanes. 0 < count <= lanes."""
+def store_masked(
+    _: Any, array: Any, index: Any, count: Any, vector: Any, first: Any
+) -> tuple[Any, Emitter]:
+    """Set `array[index : index + count]` from a vector's lanes, from lane `first` on."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         address = _address(context, builder, array, values, values[2])
+        address = builder.gep(address, [builder.neg(values[4])])
         address = builder.bitcast(address, vector.llvm.as_pointer())
-        mask = _first_lanes(builder, values[2], vector.lanes)
+        mask = _lane_range(builder, values[4], values[2], vector.lanes)
         name = f"llvm.masked.store.{vector.suffix}.p0"
         _call(builder, name, ir.VoidType(), [values[3], address, INT32(1), mask])
 
-    return types.void(array, types.int64, types.int64, vector), emit
+    return types.void(array, types.int64, types.int64, vector, types.int64), emit
+
+
+@instruction
+def load_dealt(_: Any, vectors: Any, array: Any, index: Any, hands: Any) -> tuple[Any, Emitter]:
+    """Deal the numbers from `index` on to `len(hands)` vectors in turn, like cards."""
+    width, count = vectors.dtype.lanes, len(hands)
+    whole = ir.VectorType(vectors.dtype.llvm.element, count * width)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, values[1:], INT64(whole.count))
+        numbers = builder.load(builder.bitcast(address, whole.as_pointer()), align=1)
+        for i in range(count):
+            hand = _pick(builder, numbers, numbers, range(i, whole.count, count))
+            builder.store(hand, builder.gep(values[0], [INT64(i)]))
+
+    return types.void(vectors, array, types.int64, hands), emit
+
+
+@instruction
+def store_interleaved(
+    _: Any, array: Any, index: Any, vectors: Any, phases: Any
+) -> tuple[Any, Emitter]:
+    """Store lane 0 of `len(phases)` vectors, then their lane 1, and so on. They are 2, 4 or 8."""
+    width, count = vectors.dtype.lanes, len(phases)
+    order = [i * width + lane for lane in range(width) for i in range(count)]
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        level = [builder.load(builder.gep(values[2], [INT64(i)])) for i in range(count)]
+        while len(level) > 2:
+            pairs = zip(level[::2], level[1::2])
+            level = [_pick(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+        numbers = _pick(builder, level[0], level[1], order)
+        address = _address(context, builder, array, values, INT64(len(order)))
+        builder.store(numbers, builder.bitcast(address, numbers.type.as_pointer()), align=1)
+
+    return types.void(array, types.int64, vectors, phases), emit
+
+
+@instruction
+def prefetch(_: Any, array: Any, index: Any) -> tuple[Any, Emitter]:
+    """Start to fetch the cache line of `array[index]`. An index past the end does no harm."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        to_read, into_level_2, as_data = INT32(0), INT32(2), INT32(1)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, to_read, into_level_2, as_data])
+
+    return types.void(array, types.int64), emit
+
+
+@instruction
+def transpose(_: Any, vectors: Any) -> tuple[Any, Emitter]:
+    """Transpose a square of as many vectors as they have lanes, in place."""
+    width = vectors.dtype.lanes
+    even, odd = range(0, 2 * width, 2), range(1, 2 * width, 2)
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> None:
+        slots = [builder.gep(values[0], [INT64(i)]) for i in range(width)]
+        rows = [builder.load(slot) for slot in slots]
+        for _ in range(width.bit_length() - 1):  # each round moves one bit from lane to row
+            pairs = list(zip(rows[::2], rows[1::2]))
+            rows = [_pick(builder, a, b, half) for half in (even, odd) for a, b in pairs]
+        for row, slot in zip(rows, slots):
+            builder.store(row, slot)
+
+    return types.void(vectors), emit
 
 
 @instruction
 def tail(_: Any, array: Any, start: Any) -> tuple[Any, Emitter]:
-    """Return `array[start:]`, without the clamping that makes a slice cost instructions."""
+    """Return `array[start:]`, without a slice's clamping, and without counting a reference."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         view = context.make_array(array)(context, builder, values[0])
@@ -221,6 +297,30 @@ def sum_lanes(_: Any, vector: Any) -> tuple[Any, Emitter]:
 
 
 @instruction
+def sum_lanes_of_each(_: Any, vectors: Any, tile: Any) -> tuple[Any, Emitter]:
+    """Sum the lanes of each vector of a tile, and pack the totals into its first vectors.
+
+    One step adds neighbouring lanes of two vectors at once, so it halves their number. That takes
+    far fewer instructions than summing each vector by itself.
+    """
+    width, count = vectors.dtype.lanes, len(tile[0]) * len(tile[1])
+    even, odd = range(0, 2 * width, 2), range(1, 2 * width, 2)
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> None:
+        slots = [builder.gep(values[0], [INT64(i)]) for i in range(count)]
+        level = [builder.load(slot) for slot in slots]
+        for _ in range(width.bit_length() - 1):
+            level = [
+                builder.fadd(_pick(builder, a, b, even), _pick(builder, a, b, odd))
+                for a, b in zip(level[::2], level[1::2] + level[-1:])
+            ]
+        for totals, slot in zip(level, slots):
+            builder.store(totals, slot)
+
+    return types.void(vectors, tile), emit
+
+
+@instruction
 def max_lanes(_: Any, vector: Any) -> tuple[Any, Emitter]:
     """Return the largest of a vector's lanes, none of which is NaN."""
 
@@ -233,7 +333,7 @@ def max_lanes(_: Any, vector: Any) -> tuple[Any, Emitter]:
 
 @instruction
 def precision(_: Any, vector: Any) -> tuple[Any, Emitter]:
-    """Return 32 or 64: the bits of a vector's numbers. It is a compile-time constant."""
+    """Return 32 or 64, the bits of a vector's or array's numbers, as a compile-time constant."""
     return types.int64(vector), lambda *_: INT64(vector.dtype.bitwidth)
 
 

@@ -17,7 +17,9 @@ import numpy as np
 from convref import Geometry
 from convref.dtypes import Array
 from convref.geometry import Shape
+from convref.threads import share_work
 
+PADDING_BYTES = 2**19  # padded at once, so that they are still in cache after they are cleared
 OUTPUT_BYTES = 8 * 2**20  # the most of y or dy that one chunk covers
 
 
@@ -120,12 +122,19 @@ def padded_zeros(like: Array, geometry: Geometry) -> Array:
     return np.zeros((*geometry.x_shape[:2], *geometry.padded_size), like.dtype)
 
 
-def add_padding(x: Array, geometry: Geometry) -> Array:
+def add_padding(x: Array, geometry: Geometry, threads: int = 1) -> Array:
     """Return x with its zero padding, after which no tap needs a bounds test."""
     if geometry.padded_size == geometry.input_size:
         return x
-    padded = padded_zeros(x, geometry)
-    _interior(padded, geometry)[...] = x
+    padded = np.empty((*x.shape[:2], *geometry.padded_size), x.dtype)
+    pieces = blocks(x.shape[:2], PADDING_BYTES // padded[0, 0].nbytes)
+
+    def fill(index: int) -> None:
+        planes = pieces[index].box
+        padded[planes] = 0
+        _interior(padded[planes], geometry)[...] = x[planes]
+
+    share_work(fill, len(pieces), threads)
     return padded
 
 

@@ -5,8 +5,8 @@ Copy each window of x into a column (`im2col`) and flatten each filter into a ro
     y = filters @ columns        dw = dy @ columnsᵀ        dx = col2im(filtersᵀ @ dy)
 
 and BLAS does the arithmetic that `naive` does in loops. The price is memory, since a cell appears
-in as many columns as there are taps. So `chunks` cuts the matrix up, and only one chunk exists at
-a time. The three products are in `products`.
+in as many columns as there are taps. So `chunks` cuts the matrix up, and a thread holds only one
+chunk at a time. The three products are in `products`.
 """
 
 from itertools import product
@@ -16,13 +16,14 @@ from typing import final
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from convref import Backend, Geometry
+from convref import Backend, Description, Geometry
 from convref.dtypes import Array
 from convref.geometry import Shape, window_size
 from convref.options import PerAxis, freeze, per_axis
 
 from . import products
 from .chunks import Chunk, add_padding, cut, length, padded_zeros, remove_padding
+from .sharing import each_chunk, sum_chunks
 
 CHUNK_BYTES = 4 * 2**20  # large enough to hide Python's overhead, small enough to stay in L3
 
@@ -141,41 +142,52 @@ def _columns(padded: Array, chunk: Chunk, geometry: Geometry) -> Array:
 
 @final
 class NumpyBackend(Backend):
-    """im2col, a matrix product and col2im, a chunk at a time. BLAS supplies any threads."""
+    """im2col, a matrix product and col2im, a chunk at a time on each thread."""
+
+    def describe(self) -> Description:
+        return Description(threads=self.threads)
 
     def algorithm(self, geometry: Geometry) -> str:
         return "im2col"
 
     def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
-        padded = add_padding(x, geometry)
+        padded = add_padding(x, geometry, self.threads)
         y = np.empty(geometry.y_shape, x.dtype)
-        for chunk in cut(geometry, x.itemsize, CHUNK_BYTES).chunks():
+
+        def compute(chunk: Chunk) -> None:
             filters, outputs = chunk.filters(w, geometry), chunk.outputs(y, geometry)
-            is_first = chunk.terms.run.start == 0
-            products.forward(
-                filters, _columns(padded, chunk, geometry), outputs, overwrite=is_first
-            )
-        if bias is not None:
-            y += bias.reshape(-1, *[1] * geometry.ndim)
+            columns, is_first = _columns(padded, chunk, geometry), chunk.terms.run.start == 0
+            products.forward(filters, columns, outputs, overwrite=is_first)
+            if is_first and bias is not None:
+                outputs += bias.reshape(geometry.groups, -1, 1)[chunk.groups]
+
+        cuts = cut(geometry, x.itemsize, CHUNK_BYTES)
+        each_chunk(compute, cuts, ("samples", "groups", "positions"), self.threads)
         return y
 
     def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
         padded = padded_zeros(dy, geometry)
-        for chunk in cut(geometry, dy.itemsize, CHUNK_BYTES).chunks():
+
+        def compute(chunk: Chunk) -> None:
             filters, outputs = chunk.filters(w, geometry), chunk.outputs(dy, geometry)
             columns = products.column_gradient(filters, outputs)
             columns = columns.reshape(-1, columns.shape[-1])  # (g * t, n * p)
             region = _region(padded, chunk, geometry)
             col2im(columns, region, chunk.terms.shape[1:], geometry.stride, geometry.dilation)
+
+        cuts = cut(geometry, dy.itemsize, CHUNK_BYTES)
+        each_chunk(compute, cuts, ("samples", "groups"), self.threads)
         return remove_padding(padded, geometry)
 
     def _weight_gradient(self, x: Array, dy: Array, geometry: Geometry) -> Array:
-        padded = add_padding(x, geometry)
-        dw = np.zeros(geometry.w_shape, x.dtype)
-        for chunk in cut(geometry, x.itemsize, CHUNK_BYTES).chunks():
+        padded = add_padding(x, geometry, self.threads)
+
+        def add(dw: Array, chunk: Chunk) -> None:
             filters, outputs = chunk.filters(dw, geometry), chunk.outputs(dy, geometry)
             filters += products.filter_gradient(_columns(padded, chunk, geometry), outputs)
-        return dw
+
+        cuts = cut(geometry, x.itemsize, CHUNK_BYTES)
+        return sum_chunks(add, cuts, geometry.w_shape, x.dtype, self.threads)
 
     def _bias_gradient(self, dy: Array) -> Array:
         per_sample = dy.reshape(*dy.shape[:2], -1).sum(axis=2)

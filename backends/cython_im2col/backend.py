@@ -1,12 +1,7 @@
-"""The loops over tiles, around the compiled loops within one.
-
-There is one level of threads at a time. BLAS has its own, so tiles that go through a matrix
-product take turns. The direct loops call no BLAS, so convref's pool shares their tiles.
-"""
+"""The loops over tiles, around the compiled loops within one."""
 
 from collections.abc import Callable
-from itertools import product
-from typing import Any, final
+from typing import final
 
 import numpy as np
 
@@ -15,11 +10,12 @@ from convref.dtypes import Array
 from convref.threads import share_work
 
 from .. import products
-from ..chunks import Chunk, Cuts, add_padding, blocks, cut, padded_zeros, remove_padding, runs
+from ..chunks import Chunk, add_padding, blocks, cut, padded_zeros, remove_padding, runs
+from ..sharing import each_chunk, sum_chunks
 from . import convolution, elementwise
 from .addresses import Addresses, Windows
 
-TILE_BYTES = 2 * 2**20  # about the L2 cache of the cores that will read it
+TILE_BYTES = 3 * 2**20  # it stays in cache; smaller ones lose more to Python than they gain
 MAX_DIRECT_FILTERS = 2  # per group; with more, the columns are reused enough to repay the gather
 PIECE_VALUES = 2**17  # of an elementwise operation: enough work to be worth handing to a thread
 
@@ -36,7 +32,7 @@ class CythonBackend(Backend):
 
     def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
         cuts = cut(geometry, x.itemsize, TILE_BYTES)
-        addresses = Addresses(add_padding(x, geometry), geometry, cuts)
+        addresses = Addresses(add_padding(x, geometry, self.threads), geometry, cuts)
         y = np.empty(geometry.y_shape, x.dtype)
 
         def compute(tile: Chunk) -> None:
@@ -51,7 +47,7 @@ class CythonBackend(Backend):
             if is_first and bias is not None:
                 outputs += bias.reshape(geometry.groups, -1, 1)[tile.groups]
 
-        self._each_tile(compute, geometry, cuts, independent=("samples", "groups", "positions"))
+        each_chunk(compute, cuts, ("samples", "groups", "positions"), self.threads)
         return y
 
     def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
@@ -67,15 +63,14 @@ class CythonBackend(Backend):
             else:
                 convolution.scatter(*windows, products.column_gradient(filters, outputs))
 
-        self._each_tile(compute, geometry, cuts, independent=("samples", "groups"))
+        each_chunk(compute, cuts, ("samples", "groups"), self.threads)
         return remove_padding(padded, geometry)
 
     def _weight_gradient(self, x: Array, dy: Array, geometry: Geometry) -> Array:
         cuts = cut(geometry, x.itemsize, TILE_BYTES)
-        addresses = Addresses(add_padding(x, geometry), geometry, cuts)
-        dw = np.zeros(geometry.w_shape, x.dtype)
+        addresses = Addresses(add_padding(x, geometry, self.threads), geometry, cuts)
 
-        def compute(tile: Chunk) -> None:
+        def add(dw: Array, tile: Chunk) -> None:
             filters, outputs = tile.filters(dw, geometry), tile.outputs(dy, geometry)
             windows = addresses.windows(tile)
             if _is_direct(geometry):
@@ -83,31 +78,7 @@ class CythonBackend(Backend):
             else:
                 filters += products.filter_gradient(_gather(windows), outputs)
 
-        self._each_tile(compute, geometry, cuts, independent=("groups", "terms"))
-        return dw
-
-    def _each_tile(
-        self,
-        compute: Callable[[Chunk], None],
-        geometry: Geometry,
-        cuts: Cuts,
-        independent: tuple[str, ...],
-    ) -> None:
-        """Compute every tile. Tiles that differ on an `independent` axis write to separate memory.
-
-        All others go to one thread, in order, so no sum needs a lock or depends on the threads.
-        """
-        choices: list[list[Any]] = [
-            [[piece] for piece in pieces] if axis in independent else [pieces]
-            for axis, pieces in cuts._asdict().items()
-        ]
-        shares = list(map(Cuts._make, product(*choices)))
-
-        def compute_share(index: int) -> None:
-            for tile in shares[index].chunks():
-                compute(tile)
-
-        share_work(compute_share, len(shares), self.threads if _is_direct(geometry) else 1)
+        return sum_chunks(add, cuts, geometry.w_shape, x.dtype, self.threads)
 
     def _bias_gradient(self, dy: Array) -> Array:
         flat = dy.reshape(*dy.shape[:2], -1)  # (N, O, positions)

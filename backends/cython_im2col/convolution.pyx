@@ -15,7 +15,7 @@ from cython cimport floating, view
 from libc.stdint cimport int64_t
 
 cdef enum:
-    LANES = 8  # separate running sums, since C may not reorder one sum to vectorise it
+    LANES = 8  # a loop of this fixed length becomes one or two vector instructions
 
 
 def gather(
@@ -27,7 +27,11 @@ def gather(
     floating[:, :, ::1] columns,
 ):
     """im2col: copy the windows into the columns."""
-    cdef int64_t n, g, t, r, j, cell, column
+    cdef int64_t n, g, t, r, j, cell, column, strip, start
+    # Rows are short, so a loop's set-up would cost more than its copying. Strips of a fixed length
+    # need none, and the last one moves back to end where the row ends.
+    cdef int64_t strips = (width + LANES - 1) // LANES if step == 1 and width >= LANES else 0
+    cdef floating[LANES] values
     with nogil:
         for g in range(cells.shape[1]):
             for t in range(terms.shape[0]):
@@ -35,7 +39,13 @@ def gather(
                 for n in range(cells.shape[0]):
                     for r in range(rows.shape[0]):
                         cell = terms[t] + rows[r]
-                        for j in range(width):
+                        for strip in range(strips):
+                            start = min(strip * LANES, width - LANES)
+                            for j in range(LANES):
+                                values[j] = cells[n, g, cell + start + j]
+                            for j in range(LANES):
+                                columns[g, t, column + start + j] = values[j]
+                        for j in range(0 if strips else width):
                             columns[g, t, column + j] = cells[n, g, cell + j * step]
                         column += width
 
@@ -71,19 +81,35 @@ def add_outputs(
     const floating[:, :, ::view.contiguous] filters,
     floating[:, :, :, ::view.contiguous] outputs,
 ):
-    """Add to y directly: `gather`, but each value is weighted and added rather than stored."""
-    cdef int64_t n, g, o, t, r, j, cell, p
-    cdef floating weight
+    """Add to y directly: `gather`, but each value is weighted and added rather than stored.
+
+    Three terms go together, so that each output is loaded and stored a third as often.
+    """
+    cdef int64_t n, g, o, t, r, j, a, b, c, p, triple
+    cdef int64_t triples = terms.shape[0] // 3
+    cdef floating u, v, w
     with nogil:
         for n in range(outputs.shape[0]):
             for g in range(outputs.shape[1]):
                 for o in range(outputs.shape[2]):
-                    for t in range(terms.shape[0]):
-                        weight = filters[g, o, t]
+                    for triple in range(triples):
+                        t = 3 * triple
+                        u, v, w = filters[g, o, t], filters[g, o, t + 1], filters[g, o, t + 2]
                         for r in range(rows.shape[0]):
-                            cell, p = terms[t] + rows[r], r * width
+                            a, b = terms[t] + rows[r], terms[t + 1] + rows[r]
+                            c, p = terms[t + 2] + rows[r], r * width
                             for j in range(width):
-                                outputs[n, g, o, p + j] += weight * cells[n, g, cell + j * step]
+                                outputs[n, g, o, p + j] += (
+                                    u * cells[n, g, a + j * step]
+                                    + v * cells[n, g, b + j * step]
+                                    + w * cells[n, g, c + j * step]
+                                )
+                    for t in range(3 * triples, terms.shape[0]):
+                        u = filters[g, o, t]
+                        for r in range(rows.shape[0]):
+                            a, p = terms[t] + rows[r], r * width
+                            for j in range(width):
+                                outputs[n, g, o, p + j] += u * cells[n, g, a + j * step]
 
 
 def add_input_gradient(
@@ -119,7 +145,10 @@ def add_weight_gradient(
     floating[:, :, ::view.contiguous] filters,
     const floating[:, :, :, ::view.contiguous] outputs,
 ):
-    """Add to dw directly: each weight gets the dot product of dy and the cells under its tap."""
+    """Add to dw directly: each weight gets the dot product of dy and the cells under its tap.
+
+    It keeps separate running sums, since C may not reorder one sum to vectorise it.
+    """
     cdef int64_t n, g, o, t, r, j, cell, p, _strip
     cdef int64_t strips = width // LANES if step == 1 else 0
     cdef floating total

@@ -10,6 +10,7 @@ import pytest
 
 import convref
 from convref import Geometry
+from convref_backends.numba_direct.blocking import plan_sweep
 from convref_backends.numba_direct.grid import lay_out
 from convref_backends.numba_direct.schedule import cut
 
@@ -23,6 +24,9 @@ JOBS = {
     "column": ((2, 2, 40_000, 1), (2, 2, 9, 1), {"padding": "same"}),
     "long-halo": ((1, 1, 60_000), (1, 1, 300), {"dilation": 50}),
     "volume": ((1, 8, 11, 40, 41), (8, 8, 3, 3, 2), {"padding": [0, (2, 0), 1]}),
+    "few-positions": ((2, 6, 4, 5), (200, 3, 3, 3), {"padding": 1, "groups": 2}),
+    "kernel-fills-input": ((37, 5, 7, 6), (9, 5, 7, 6), {}),
+    "three-channels": ((2, 3, 90, 91), (3, 3, 5, 5), {"stride": 2, "padding": 2}),
     "padding-only-bands": ((1, 8, 4, 4), (8, 8, 2, 2), {"padding": 90}),
 }
 
@@ -79,6 +83,27 @@ def test_broadcast_rows_are_split_between_threads(a_shape, b_shape):
     np.testing.assert_array_equal(be.multiply(b, a), b * a)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "shape", [(1, 300, 301, 3), (3, 37, 31, 70), (5, 3, 3, 1000), (2, 99_999, 2), (2, 9, 9, 9, 17)]
+)
+def test_channels_last_is_transposed_exactly(shape, dtype):
+    x = np.random.default_rng(0).standard_normal(shape).astype(dtype)
+    spatial, channels = "DHW"[2 - len(shape) :], shape[-1]
+    identity = np.ones((channels, 1, *[1] * len(spatial)), dtype)
+    options = {"layout": f"N{spatial}C", "kernel_layout": f"OI{spatial}", "groups": channels}
+    bias = np.arange(channels, dtype=dtype)  # shows a channel that went to the wrong place and back
+    y = convref.get_backend("numba", threads=3).convolve(x, identity, bias, **options)
+    np.testing.assert_array_equal(y, x + bias, strict=True)
+
+
+def test_one_sample_gives_every_thread_work():
+    geometry = Geometry((1, 512, 7, 7), (512, 512, 3, 3), (1, 1), ((1, 1), (1, 1)), (1, 1))
+    sweep, needs = plan_sweep(geometry, 4, 16, False)
+    assert needs.threads == 16
+    assert len(sweep.cuts) > 16
+
+
 @pytest.mark.parametrize(("items", "threads"), [(1, 1), (1, 8), (7, 2), (100_003, 5)])
 def test_pieces_cover_the_items_once(items, threads):
     cuts = cut(items, threads)
@@ -132,6 +157,26 @@ def test_machine_code_is_cached_on_disk_for_each_vector_width(tmp_path):
         )
 
     assert [compilations("256"), compilations("256"), compilations("128")] == ["1", "0", "1"]
+
+
+OVERRUN = """
+import numpy as np
+from convref_backends.numba_direct.jit import kernel
+from convref_backends.numba_direct.vectors import lanes, load, store
+def move(target, to, source, at):
+    store(target, to, load(source, at))
+move, room = kernel(move), np.zeros(64, np.float32)
+for to, at in ((0, 0), (0, 1), (1, 0), (-1, 0)):
+    try:
+        print(move(room[32:36], to, room[8:12], at))
+    except IndexError:
+        print("caught")
+"""
+
+
+def test_bounds_checks_cover_every_lane():
+    printed = run_python(OVERRUN, NUMBA_BOUNDSCHECK="1", CONVREF_VECTOR_BITS="128")
+    assert printed.split() == ["None", "caught", "caught", "caught"]
 
 
 def test_it_runs_where_no_cache_directory_is_writable():

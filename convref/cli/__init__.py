@@ -3,6 +3,7 @@
 import typer
 
 from .backends import backends
+from .bench import bench
 from .check import check
 from .compare import compare
 
@@ -15,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(compare)
 app.command()(check)
+app.command()(bench)
 app.command()(backends)
 
 

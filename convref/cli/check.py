@@ -8,7 +8,7 @@ from .options import parse_names
 from .output import EXIT_DISAGREEMENT, one_line_errors, print_json, say
 
 if TYPE_CHECKING:
-    from ..testing.isolated import IsolatedRun
+    from ..testing.isolation.isolated import IsolatedRun
 
 SHOWN_LINES = 10  # of what the checked code printed
 
@@ -43,7 +43,7 @@ def check(
     The exit status is 0 if it passes, 2 for bad usage, and 1 if it fails, crashes, hangs, does not
     import, or leaves nothing to test.
     """
-    from ..testing.isolated import check_isolated
+    from ..testing.isolation.isolated import check_isolated
 
     with one_line_errors():
         run = check_isolated(

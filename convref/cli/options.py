@@ -24,6 +24,7 @@ PaddingOption = Annotated[
         help=f"{', '.join(PADDING_NAMES)}; or zeros to add, each N or BEFORE:AFTER.",
     ),
 ]
+GroupsOption = Annotated[int, typer.Option(metavar="N", help="Blocks of channels that do not mix.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 
 _COUNT = r"\s*\d{1,18}\s*"
@@ -49,6 +50,18 @@ def parse_per_axis(option: str, text: str) -> PerAxis:
     if not all(re.fullmatch(_COUNT, entry) for entry in entries):
         raise ValueError(f"{option} {text!r} must be a positive integer, or one per axis as in 2,1")
     return int(text) if len(entries) == 1 else tuple(map(int, entries))
+
+
+def parse_shape(option: str, text: str) -> tuple[int, ...]:
+    """Return a shape that is written with commas or with x.
+
+    >>> parse_shape("--x", "8,3,224,224"), parse_shape("--w", "64x3x7x7")
+    ((8, 3, 224, 224), (64, 3, 7, 7))
+    """
+    entries = re.split("[,x]", text.strip("()[] "))
+    if not all(re.fullmatch(_COUNT, entry) for entry in entries):
+        raise ValueError(f"{option} {text!r} must be a shape, as in 8,3,224,224")
+    return tuple(map(int, entries))
 
 
 def parse_padding(text: str) -> Padding:

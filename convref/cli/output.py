@@ -38,11 +38,13 @@ def say(line: str = "", *, stderr: bool = False) -> None:
 
 
 @contextmanager
-def one_line_errors() -> Iterator[None]:
+def one_line_errors(*others: type[Exception]) -> Iterator[None]:
     """Turn the library's refusals of bad input into one line and exit status 2."""
+    refusals: tuple[type[Exception], ...]
+    refusals = (ValueError, TypeError, BackendUnavailableError, MemoryError, *others)
     try:
         yield
-    except (ValueError, TypeError, BackendUnavailableError, MemoryError) as error:
+    except refusals as error:
         say(f"convref: {str(error) or 'out of memory'}", stderr=True)
         raise typer.Exit(EXIT_BAD_INPUT) from None
 

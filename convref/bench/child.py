@@ -1,0 +1,79 @@
+"""The benchmark's own process. It takes a request as JSON, and reports in lines of JSON."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from ..compare.selection import ORACLE
+from ..registry import backend_names, get_backend
+from ..testing.expectations.bounds import ELEMENTWISE_BOUNDS
+from .contenders import TUNED_BACKEND, BackendContender, Contender
+from .launch import Request
+from .layers import Layer
+from .machine import describe_machine, measure_peaks
+from .measure import measure_layer, measure_operation
+from .overheads import measure_calls, measure_start_up
+from .peers import PEERS
+from .results import Record, Results
+
+
+def serve(request: Request, report: Callable[[str, Any], None]) -> None:
+    """Run the steps of a request, and report progress and then the results."""
+    contenders, left_out = _load(request)
+    if request.contenders and left_out:
+        report("refusal", "; ".join(left_out.values()))
+        return
+
+    rounds = request.rounds
+    steps: dict[str, Callable[[], Iterable[Record]]] = {
+        layer.name: partial(measure_layer, layer, contenders, rounds) for layer in request.layers
+    }
+    if "elementwise" in request.parts:
+        steps |= {n: partial(measure_operation, n, contenders, rounds) for n in ELEMENTWISE_BOUNDS}
+    for each in contenders if "overheads" in request.parts else ():
+        if isinstance(each, BackendContender) and each.name == TUNED_BACKEND:
+            steps["overheads of a call"] = partial(measure_calls, each, rounds)
+            steps["start-up times"] = partial(measure_start_up, each.name, rounds)
+
+    machine = describe_machine(request.threads)
+    records: list[Record] = []
+    for done, (name, step) in enumerate(steps.items()):
+        report("progress", (name, done, len(steps)))
+        machine = measure_peaks(machine)
+        records += step()
+    report("results", asdict(Results(machine, list(request.layers), records, left_out)))
+
+
+def _load(request: Request) -> tuple[list[Contender], dict[str, str]]:
+    contenders: list[Contender] = []
+    left_out = {}
+    for name in request.contenders or [*backend_names(), *PEERS]:
+        try:
+            if name in PEERS:
+                contenders.append(PEERS[name](request.threads))
+            elif name != ORACLE:  # whose time is estimated while it verifies the others
+                contenders.append(BackendContender(get_backend(name, threads=request.threads)))
+        except Exception as error:  # a library can raise anything while it loads
+            cure = '; install the peers with pip install ".[peers]"' if name in PEERS else ""
+            left_out[name] = f"{name} is left out: {error}{cure}"
+    return contenders, left_out
+
+
+def _main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C needs no second traceback
+    fields = json.loads(sys.argv[1])
+    request = Request(**fields | {"layers": [Layer(**layer) for layer in fields["layers"]]})
+    if hasattr(os, "sched_setaffinity"):  # XLA has no setting for threads: it takes every CPU
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: request.threads])
+    with os.fdopen(os.dup(1), "w", buffering=1) as parent:
+        os.dup2(2, 1)  # what a library prints must not end up among the reports
+        serve(request, lambda *message: print(json.dumps(message), file=parent))
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,73 @@
+"""A contender turns operands into calls that are ready to time. Backends are one kind."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..backend import Backend
+from ..dtypes import Array
+from .layers import Layer
+from .timing import Call
+
+TUNED_BACKEND = "numba"  # the one whose layouts, dtypes and overheads have targets
+
+
+class Operands(NamedTuple):
+    """A layer's float32 arrays. Every contender gets the same ones."""
+
+    x: Array
+    w: Array
+    bias: Array
+    dy: Array
+
+
+class Contender(Protocol):
+    """Whatever is timed. A call returns arrays, channels first, or what converts to them."""
+
+    name: str
+
+    def layer_calls(self, layer: Layer, operands: Operands) -> Mapping[str, Call]:
+        """Return a call for each task that it can do on this layer."""
+
+    def elementwise_call(self, operation: str, *operands: Array) -> Call | None:
+        """Return the call for a `Backend` method's name, if it has that operation."""
+
+    def algorithm(self, layer: Layer) -> str | None:
+        """Name its method for this layer, if that is known."""
+
+
+class BackendContender:
+    """A backend, through its public methods."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.name = backend, backend.name
+
+    def layer_calls(self, layer: Layer, operands: Operands) -> Mapping[str, Call]:
+        be, options, (x, w, bias, dy) = self.backend, layer.options, operands
+        prepared = be.prepare(w, bias, **options)
+        calls: dict[str, Call] = {
+            "forward": partial(be.convolve, x, w, bias, **options),
+            "prepared": partial(prepared, x),
+            "gradients": partial(be.convolve_gradient, x, w, dy, **options),
+        }
+        if self.name == TUNED_BACKEND:
+            calls["nhwc"] = self._channels_last(layer, operands)
+            calls["float64"] = partial(prepared, x.astype(np.float64))
+        return calls
+
+    def elementwise_call(self, operation: str, *operands: Array) -> Call | None:
+        return partial(getattr(self.backend, operation), *operands)
+
+    def algorithm(self, layer: Layer) -> str | None:
+        return self.backend.algorithm(layer.geometry)
+
+    def _channels_last(self, layer: Layer, operands: Operands) -> Call:
+        spatial = "PQRSTUVDHW"[-layer.geometry.ndim :]
+        options = layer.options
+        options.update({"layout": f"N{spatial}C", "kernel_layout": f"OI{spatial}"})
+        prepared = self.backend.prepare(operands.w, operands.bias, **options)
+        x = np.ascontiguousarray(np.moveaxis(operands.x, 1, -1))
+        channels_first = (0, x.ndim - 1, *range(1, x.ndim - 1))
+        return lambda: prepared(x).transpose(channels_first)

@@ -1,0 +1,89 @@
+"""Starts the benchmark in a child process, since libraries read their settings only at start."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+
+from ..compare.limits import check_geometry
+from ..registry import backend_names
+from ..threads import thread_count
+from .layers import LAYERS, Layer
+from .peers import PEERS
+from .results import Results
+
+PARTS = ("elementwise", "overheads")
+
+THREAD_SETTINGS = (
+    "CONVREF_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+# glibc then keeps freed memory. Otherwise page faults can double a time, and unevenly.
+ALLOCATOR_SETTINGS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "2000000000"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to time. The defaults are the whole benchmark.
+
+    Attributes:
+        layers: The convolutions.
+        parts: Any of `PARTS`.
+        contenders: Names of backends and peers. With none, all that load take part.
+        threads: For every library alike.
+        rounds: How often each call takes its turn.
+    """
+
+    layers: Sequence[Layer] = tuple(LAYERS.values())
+    parts: Sequence[str] = PARTS
+    contenders: Sequence[str] = ()
+    threads: int = field(default_factory=thread_count)
+    rounds: int = 5
+
+    def __post_init__(self) -> None:
+        thread_count(self.threads)
+        if self.rounds < 1:
+            raise ValueError(f"rounds={self.rounds} must be at least 1")
+        known = [*backend_names(), *PEERS]
+        for name in self.contenders:
+            if name not in known:
+                raise ValueError(f"no backend or peer is named {name!r}: only {', '.join(known)}")
+        for layer in self.layers:
+            if layer.geometry.is_empty:
+                raise ValueError(f"the layer {layer.name} has an empty axis, so nothing to time")
+            check_geometry(layer.geometry)
+
+
+def run_benchmark(
+    request: Request,
+    show_progress: Callable[[str, int, int], None] = lambda step, done, total: None,
+) -> Results:
+    """Run the benchmark. `show_progress(step, done, total)` is called before each step.
+
+    Raises:
+        ValueError: A contender that was named cannot load.
+        ChildProcessError: The child process died.
+    """
+    environment = os.environ | ALLOCATOR_SETTINGS
+    environment |= dict.fromkeys(THREAD_SETTINGS, str(request.threads))
+    command = [sys.executable, "-P", "-m", f"{__package__}.child", json.dumps(asdict(request))]
+    step = "start-up"
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            for line in child.stdout or ():
+                kind, content = json.loads(line)
+                if kind == "results":
+                    return Results.from_dict(content)
+                if kind == "refusal":
+                    raise ValueError(content)
+                step = content[0]
+                show_progress(*content)
+            status = child.wait()
+        finally:
+            child.kill()
+    raise ChildProcessError(f"the benchmark died with status {status} during {step}")

@@ -1,0 +1,57 @@
+"""The layers that the benchmark times."""
+
+from dataclasses import dataclass
+from math import prod
+
+from ..geometry import Geometry, Shape
+from ..options import Options, Padding, PerAxis, freeze_options
+from ..plan import plan_convolution
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A named convolution, channels first."""
+
+    name: str
+    x_shape: Shape
+    w_shape: Shape
+    stride: PerAxis = 1
+    padding: Padding = 0
+    dilation: PerAxis = 1
+    groups: int = 1
+
+    @property
+    def options(self) -> Options:
+        return Options(
+            stride=self.stride, padding=self.padding, dilation=self.dilation, groups=self.groups
+        )
+
+    @property
+    def geometry(self) -> Geometry:
+        shapes = tuple(self.x_shape), tuple(self.w_shape)
+        return plan_convolution(*shapes, freeze_options(self.options)).geometry
+
+    @property
+    def intensity(self) -> float:
+        """Operations per byte in float32, if x, w and y each pass through memory once."""
+        g = self.geometry
+        return g.flops / (4 * sum(map(prod, (g.x_shape, g.w_shape, g.y_shape))))
+
+
+LAYERS = {
+    layer.name: layer
+    for layer in (
+        Layer("lenet-5x5", (64, 6, 14, 14), (16, 6, 5, 5)),
+        Layer("cifar-3x3", (32, 32, 32, 32), (64, 32, 3, 3), padding=1),
+        Layer("resnet-stem", (8, 3, 224, 224), (64, 3, 7, 7), stride=2, padding=3),
+        Layer("resnet-56", (8, 64, 56, 56), (64, 64, 3, 3), padding=1),
+        Layer("resnet-14", (8, 256, 14, 14), (256, 256, 3, 3), padding=1),
+        Layer("resnet-7-b1", (1, 512, 7, 7), (512, 512, 3, 3), padding=1),
+        Layer("resnet-down", (8, 64, 56, 56), (128, 64, 3, 3), stride=2, padding=1),
+        Layer("pointwise", (8, 256, 28, 28), (128, 256, 1, 1)),
+        Layer("depthwise", (8, 144, 56, 56), (144, 1, 3, 3), padding=1, groups=144),
+        Layer("resnext", (8, 256, 28, 28), (256, 8, 3, 3), padding=1, groups=32),
+        Layer("dilated", (2, 128, 33, 33), (128, 128, 3, 3), padding=2, dilation=2),
+        Layer("photo-5x5", (1, 3, 512, 512), (3, 1, 5, 5), padding=2, groups=3),
+    )
+}

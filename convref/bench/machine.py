@@ -1,0 +1,56 @@
+"""What the benchmark runs on, and the most that this machine can do."""
+
+import os
+import platform
+import re
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..registry import BackendUnavailableError, get_backend
+from .contenders import TUNED_BACKEND
+from .results import Machine
+from .timing import time_once, wait_until_idle
+
+PACKAGES = ("convref", "numpy", "numba", "jax", "torch", "onnxruntime")
+TRIES = 10
+SETTINGS = r"(MALLOC|OMP|OPENBLAS|MKL|XLA|CONVREF)_.*"
+
+
+def describe_machine(threads: int) -> Machine:
+    """Note the hardware, the versions and the settings."""
+    versions = {"python": platform.python_version()}
+    for package in PACKAGES:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    settings = {name: value for name, value in os.environ.items() if re.fullmatch(SETTINGS, name)}
+    return Machine(_processor(), os.cpu_count() or 1, threads, None, None, None, versions, settings)
+
+
+def measure_peaks(machine: Machine) -> Machine:
+    """Try for higher peaks. Call it throughout a run, since a shared machine has slow spells."""
+    try:
+        backend: Any = get_backend(TUNED_BACKEND, threads=machine.threads)
+    except BackendUnavailableError:
+        return machine
+    wait_until_idle()
+    x = np.ones(2**22, np.float32)
+    tries = [time_once(backend.multiply_add_registers) for _ in range(TRIES)]
+    gflops = max(flops / seconds for flops, seconds in tries) / 1e9
+    gigabytes = 2 * x.nbytes / min(time_once(lambda: backend.negate(x))[1] for _ in tries) / 1e9
+    return replace(
+        machine,
+        vector_bits=backend.describe().vector_bits,
+        peak_gflops=max(gflops, machine.peak_gflops or 0),
+        stream_gigabytes=max(gigabytes, machine.stream_gigabytes or 0),
+    )
+
+
+def _processor() -> str:
+    with suppress(OSError, IndexError):
+        return str(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0])
+    return platform.processor() or platform.machine()

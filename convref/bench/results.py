@@ -1,0 +1,112 @@
+"""What a run of the benchmark found, as data that is saved and loaded as JSON."""
+
+from dataclasses import dataclass, field
+from statistics import geometric_mean
+from typing import Any
+
+from .layers import Layer
+
+ELEMENTWISE = "elementwise"  # the task of records whose subject is an operation, not a layer
+OVERHEAD = "overhead"
+
+
+@dataclass(frozen=True)
+class Record:
+    """One contender's time for one task. What was not measured is `None`.
+
+    Attributes:
+        subject: A layer's name, an elementwise operation or an overhead.
+        task: `forward`, `prepared`, `gradients`, `nhwc`, `float64`, `elementwise` or `overhead`.
+        contender: A backend or a peer.
+        seconds: The median over the rounds.
+        spread: Half the range of the rounds, as a share of `seconds`.
+        compile_seconds: How much longer the first call took.
+        gflops: The direct method's operations per nanosecond, whichever method ran.
+        scratch_bytes: The peak of memory during a call, its results aside.
+        algorithm: The method that a backend says it used.
+        estimated: Whether the time is scaled up from a sample, as naive's is.
+        problem: Why the result failed verification. It was then not timed.
+    """
+
+    subject: str
+    task: str
+    contender: str
+    seconds: float | None = None
+    spread: float | None = None
+    compile_seconds: float | None = None
+    gflops: float | None = None
+    scratch_bytes: int | None = None
+    algorithm: str | None = None
+    estimated: bool = False
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Where a run took place.
+
+    Attributes:
+        peak_gflops: Float32 multiply-adds on registers alone, on all the run's threads.
+        stream_gigabytes: Gigabytes a second, read plus written, in negating a 16 MiB array.
+        settings: The environment variables that bear on speed.
+    """
+
+    processor: str
+    cpus: int
+    threads: int
+    vector_bits: int | None
+    peak_gflops: float | None
+    stream_gigabytes: float | None
+    versions: dict[str, str]
+    settings: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Results:
+    """One run.
+
+    Attributes:
+        left_out: The reason for each backend or peer that did not take part.
+    """
+
+    machine: Machine
+    layers: list[Layer]
+    records: list[Record]
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def from_dict(cls, document: dict[str, Any]) -> "Results":
+        """Load what `convref bench --json` printed."""
+        return cls(
+            Machine(**document["machine"]),
+            [Layer(**layer) for layer in document["layers"]],
+            [Record(**record) for record in document["records"]],
+            document["left_out"],
+        )
+
+    def times(self, task: str, contender: str) -> dict[str, float]:
+        """Return the seconds for each subject that a contender was timed on."""
+        return {
+            record.subject: record.seconds
+            for record in self.records
+            if (record.task, record.contender) == (task, contender) and record.seconds
+        }
+
+    def mean_gflops(self, task: str, contender: str) -> float | None:
+        """Return a contender's geometric mean speed over the layers, if it ran them all."""
+        times = self.times(task, contender)
+        if not self.layers or any(layer.name not in times for layer in self.layers):
+            return None
+        speeds = [layer.geometry.flops / times[layer.name] for layer in self.layers]
+        return passes_of(task) * geometric_mean(speeds) / 1e9
+
+    def share_of_peak(self, record: Record) -> float | None:
+        """Return a record's speed over the machine's peak, which float64 halves."""
+        if record.gflops is None or self.machine.peak_gflops is None:
+            return None
+        return record.gflops / self.machine.peak_gflops * (2 if record.task == "float64" else 1)
+
+
+def passes_of(task: str) -> int:
+    """Return a task's work in forward passes: dx and dw each take as much as one."""
+    return 2 if task == "gradients" else 1

@@ -1,0 +1,106 @@
+"""The project's speed targets, and how a run stands against them. All are ratios within one run,
+apart from a few overheads.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from statistics import geometric_mean
+from typing import NamedTuple
+
+from .contenders import TUNED_BACKEND
+from .peers import PEERS, TORCH
+from .results import ELEMENTWISE, OVERHEAD, Results
+
+Times = dict[str, float]
+
+
+class Target(NamedTuple):
+    """A figure from one run, beside its goal.
+
+    Attributes:
+        relation: `">="` or `"<="`: which side of the goal the figure should be on.
+        unit: `"x"`, `"us"` or `"s"`.
+    """
+
+    what: str
+    measured: float
+    relation: str
+    goal: float
+    unit: str = "x"
+
+    @property
+    def met(self) -> bool:
+        return self.measured >= self.goal if self.relation == ">=" else self.measured <= self.goal
+
+
+def targets(results: Results) -> list[Target]:
+    """Return each target that the run has the figures for."""
+    return [*_layer_targets(results), *_overhead_targets(results.times(OVERHEAD, TUNED_BACKEND))]
+
+
+def fastest_peer(results: Results) -> Times:
+    """Return, for each layer, the best forward time of any peer."""
+    best: Times = {}
+    for peer in PEERS:
+        for name, seconds in (
+            results.times("forward", peer) | results.times("prepared", peer)
+        ).items():
+            best[name] = min(seconds, best.get(name, seconds))
+    return best
+
+
+def _layer_targets(results: Results) -> Iterator[Target]:
+    times, best, tuned = results.times, fastest_peer(results), TUNED_BACKEND
+    prepared = times("prepared", tuned)
+    yield from _ratio("numba prepared: speed over the fastest peer", best, prepared, ">=", 1.0)
+    yield from _ratio("numba prepared: the same, worst layer", best, prepared, ">=", 0.7, min)
+    for backend, task, goal in (
+        (tuned, "forward", 1.0),
+        (tuned, "gradients", 1.2),
+        ("cython", "forward", 0.7),
+        ("cython", "gradients", 0.7),
+        ("numpy", "forward", 0.5),
+        ("numpy", "gradients", 0.5),
+        ("jax", "forward", 0.4),
+    ):
+        what = f"{backend} {task}: speed over torch"
+        yield from _ratio(what, times(task, TORCH), times(task, backend), ">=", goal)
+    for task in ("forward", "gradients"):
+        what = f"jax {task}: time over torch, worst layer"
+        yield from _ratio(what, times(task, "jax"), times(task, TORCH), "<=", 20, max)
+    yield from _ratio("numba nhwc: time over nchw", times("nhwc", tuned), prepared, "<=", 1.8)
+    what = "numba float64: time over float32"
+    yield from _ratio(what, times("float64", tuned), prepared, "<=", 2.3)
+    what = "numba elementwise: speed over numpy, worst"
+    yield from _ratio(what, times(ELEMENTWISE, "numpy"), times(ELEMENTWISE, tuned), ">=", 1.0, min)
+
+
+def _overhead_targets(times: Times) -> Iterator[Target]:
+    for subject, goal, unit, scale in (
+        ("tiny, forward", 30, "us", 1e6),
+        ("tiny, prepared", 15, "us", 1e6),
+        ("first result, cold", 10, "s", 1),
+        ("first result, cached", 1.5, "s", 1),
+    ):
+        if subject in times:
+            yield Target(f"numba {subject}", times[subject] * scale, "<=", goal, unit)
+    for subject, baseline, goal in (
+        ("import convref", "import numpy", 1.5),
+        ("ten times the batch, forward", "small, forward", 12),
+        ("ten times the image, forward", "small, forward", 12),
+    ):
+        if subject in times and baseline in times:
+            what = f"{subject}: time over {baseline.removesuffix(', forward')}"
+            yield Target(what, times[subject] / times[baseline], "<=", goal)
+
+
+def _ratio(
+    what: str,
+    above: Times,
+    below: Times,
+    relation: str,
+    goal: float,
+    combine: Callable[[Iterable[float]], float] = geometric_mean,
+) -> Iterator[Target]:
+    """Yield a target only if both sides have every subject: a partial mean could flatter."""
+    if above and above.keys() == below.keys():
+        yield Target(what, combine(above[name] / below[name] for name in above), relation, goal)

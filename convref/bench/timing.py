@@ -1,0 +1,94 @@
+"""Timing calls fairly on a noisy machine, and measuring their memory."""
+
+import ctypes
+import re
+import time
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+Call = Callable[[], Any]
+Key = TypeVar("Key", bound=Hashable)
+
+VISIT_SECONDS = 0.01
+SPARE_BYTES = 2**29
+IDLE_WINDOW = 0.004
+LONGEST_WAIT = 0.4
+
+
+class Timing(NamedTuple):
+    """The median of the rounds, and half their range as a share of it."""
+
+    seconds: float
+    spread: float
+
+
+def interleave(calls: Mapping[Key, Call], rounds: int) -> dict[Key, Timing]:
+    """Time the calls in turn, round after round, so that a slow spell hits them all alike."""
+    _touch_free_memory()
+    samples: dict[Key, list[float]] = {key: [] for key in calls}
+    for _ in range(rounds):
+        for key, call in calls.items():
+            wait_until_idle()
+            samples[key].append(_visit(call))
+    return {
+        key: Timing(median(times), (max(times) - min(times)) / 2 / median(times))
+        for key, times in samples.items()
+    }
+
+
+def time_once(call: Call) -> tuple[Any, float]:
+    """Return a call's result and its seconds."""
+    start = time.perf_counter()
+    result = call()
+    return result, time.perf_counter() - start
+
+
+def wait_until_idle() -> None:
+    """Let the last library's threads stop spinning, or they would slow the next library down."""
+    deadline = time.monotonic() + LONGEST_WAIT
+    while time.monotonic() < deadline:
+        before = time.process_time()
+        time.sleep(IDLE_WINDOW)
+        if time.process_time() - before < IDLE_WINDOW / 10:
+            return
+
+
+def _touch_free_memory() -> None:
+    """Fault in pages for the allocator to keep, or whoever first grows the heap pays for them."""
+    np.ones(SPARE_BYTES, np.uint8)
+
+
+def _visit(call: Call) -> float:
+    # The first call wakes the threads and warms the caches. That is noise only in a long call.
+    times = [time_once(call)[1]]
+    if times[0] > 3 * VISIT_SECONDS:
+        return times[0]
+    while len(times) < 3 or sum(times) < VISIT_SECONDS:
+        times.append(time_once(call)[1])
+    return median(times[1:])
+
+
+def scratch_bytes(call: Call) -> int | None:
+    """Return how far a call raises the process's resident memory, beyond its results.
+
+    This sees every library's allocations, but it needs Linux and glibc. Elsewhere it is None.
+    """
+    try:
+        ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed pages unseen
+        Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    except (AttributeError, OSError, TypeError):
+        return None
+    before = _high_water_mark()
+    results = call()
+    growth = _high_water_mark() - before
+    arrays = results if isinstance(results, (tuple, list)) else [results]
+    return max(growth - sum(np.asarray(array).nbytes for array in arrays), 0)
+
+
+def _high_water_mark() -> int:
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kilobytes) * 1024

@@ -1,0 +1,94 @@
+"""How `convref bench` prints a run."""
+
+from itertools import groupby
+
+from ..bench import Record, Results, targets
+from .output import cell, duration, new_table, print_table, say
+
+SHORTEST_COMPILE = 0.05  # seconds; less than this is cold memory and noise
+LEGEND = """\
+time: the median of the rounds; spread: half their range. ~ is estimated from a sample.
+GFLOP/s counts the direct method's operations; peak is its share of the measured peak.
+MiB: the scratch memory of one call. compile: the first call's extra time."""
+
+
+def print_results(results: Results) -> None:
+    """Print a table for each layer and part, then the targets and the machine."""
+    layers = {layer.name: layer for layer in results.layers}
+
+    def section(record: Record) -> str:
+        return record.subject if record.subject in layers else record.task
+
+    for name, records in groupby(results.records, section):
+        if name in layers:
+            g = layers[name].geometry
+            say(f"{name}: x {g.x_shape}, w {g.w_shape}, y {g.y_shape}")
+            _print_layer(results, sorted(records, key=lambda record: record.task))
+        else:
+            _print_part(name, list(records))
+        say()
+    for line in LEGEND.splitlines():
+        say(line)
+    _print_targets(results)
+    _print_machine(results)
+    for reason in results.left_out.values():
+        say(reason)
+    for each in results.records:
+        if each.problem:
+            say(f"WRONG: {each.contender} on {each.subject}, {each.task}: {each.problem}")
+
+
+def _print_layer(results: Results, records: list[Record]) -> None:
+    numbers = ["time", "spread", "GFLOP/s", "peak", "MiB", "compile"]
+    table = new_table(["task", "library"], numbers)
+    for each in records:
+        words = each.task, each.contender
+        speed = _number(each.gflops, ".3g"), _number(results.share_of_peak(each), ".0%")
+        table.add_row(*map(cell, (*words, *_time(each), *speed, *_costs(each))))
+    print_table(table)
+    methods = {each.contender: each.algorithm for each in records if each.algorithm}
+    say("Methods: " + "; ".join(f"{name}: {method}" for name, method in methods.items()))
+
+
+def _print_part(name: str, records: list[Record]) -> None:
+    table = new_table([name, "library"], ["time", "spread", "MiB", "compile"])
+    for each in records:
+        table.add_row(*map(cell, (each.subject, each.contender, *_time(each), *_costs(each))))
+    print_table(table)
+
+
+def _print_targets(results: Results) -> None:
+    if standing := targets(results):
+        table = new_table(["target, for all built-in layers on two threads"], ["here", "goal", ""])
+        for each in standing:
+            figures = f"{each.measured:.3g} {each.unit}", f"{each.relation} {each.goal:g}"
+            verdict = cell("met") if each.met else cell("missed", "yellow")
+            table.add_row(cell(each.what), *map(cell, figures), verdict)
+        say()
+        print_table(table)
+
+
+def _print_machine(results: Results) -> None:
+    machine = results.machine
+    say()
+    say(f"{machine.processor}, {machine.threads} of {machine.cpus} CPUs")
+    if machine.peak_gflops and machine.stream_gigabytes:
+        peaks = f"{machine.peak_gflops:.0f} GFLOP/s and {machine.stream_gigabytes:.0f} GB/s"
+        say(f"Measured peak: {peaks}, with {machine.vector_bits}-bit vectors")
+    say(", ".join(f"{name} {version}" for name, version in machine.versions.items()))
+
+
+def _time(record: Record) -> tuple[str, str]:
+    if record.seconds is None:
+        return "WRONG", "-"
+    return "~" * record.estimated + duration(record.seconds), _number(record.spread, ".0%")
+
+
+def _costs(record: Record) -> tuple[str, str]:
+    scratch = None if record.scratch_bytes is None else record.scratch_bytes / 2**20
+    seconds = record.compile_seconds or 0
+    return _number(scratch, ".1f"), duration(seconds) if seconds > SHORTEST_COMPILE else "-"
+
+
+def _number(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)

@@ -1,0 +1,29 @@
+"""The benchmark asks each peer for the same convolution that it asks the backends for."""
+
+import pytest
+
+from convref.bench import Layer
+from convref.bench.measure import measure_layer, measure_operation
+from convref.bench.peers import PEERS
+from convref.testing.expectations.bounds import ELEMENTWISE_BOUNDS
+
+
+@pytest.mark.parametrize(
+    ("layer", "results"),
+    [
+        (Layer("1d", (2, 4, 30), (6, 2, 3), stride=2, padding=3, groups=2), 3),
+        (Layer("2d", (2, 3, 9, 14), (5, 3, 2, 3), (1, 2), (0, 2), (3, 1)), 5),
+        (Layer("3d", (1, 2, 5, 6, 7), (3, 2, 3, 2, 1), padding=1), 5),
+        (Layer("uneven padding", (1, 2, 6, 7), (3, 2, 2, 3), padding=[(0, 1), (2, 3)]), 1),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_peers_pass_verification_on_layers(layer, results):
+    _, *records = measure_layer(layer, [peer(1) for peer in PEERS.values()], rounds=1)
+    assert [record.problem for record in records] == [None] * results
+
+
+@pytest.mark.parametrize("operation", ELEMENTWISE_BOUNDS)
+def test_torch_passes_verification_on_elementwise_operations(operation):
+    (record,) = measure_operation(operation, [PEERS["torch"](1)], rounds=1)
+    assert record.problem is None

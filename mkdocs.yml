@@ -14,7 +14,7 @@ theme:
       scheme: slate
       toggle: { icon: material/weather-sunny, name: Switch to light mode }
 
-hooks: [docs/hooks/gallery.py, docs/hooks/scores.py]
+hooks: [docs/hooks/gallery.py, docs/hooks/scores.py, docs/hooks/benchmarks.py]
 exclude_docs: hooks/
 
 plugins:
@@ -48,10 +48,12 @@ nav:
       - how-to/compare.md
       - how-to/check.md
       - how-to/check-from-a-shell.md
+      - how-to/bench.md
       - how-to/write-a-backend.md
   - Reference:
       - reference/rules.md
       - reference/backends.md
+      - reference/benchmarks.md
       - reference/bounds.md
       - reference/mistakes.md
       - reference/api.md

@@ -1,0 +1,95 @@
+"""A MkDocs hook that writes the benchmark's tables and plot from its saved results."""
+
+import io
+import json
+import re
+from pathlib import Path
+
+from mkdocs.structure.files import File
+
+from convref.bench import Results, targets
+from convref.bench.plots import draw
+from convref.bench.results import ELEMENTWISE
+from convref.bench.targets import fastest_peer
+
+SAVED = Path(__file__).parents[1] / "data" / "bench.json"
+RESULTS = Results.from_dict(json.loads(SAVED.read_text()))
+
+
+def on_files(files, config):
+    picture = io.BytesIO()
+    draw(RESULTS).savefig(picture, format="png", dpi=110)
+    files.append(File.generated(config, "reference/benchmarks.png", content=picture.getvalue()))
+    return files
+
+
+def on_page_markdown(markdown, **_):
+    return re.sub(r"<!-- bench: (\w+) -->", lambda mark: PARTS[mark[1]](), markdown)
+
+
+def table(headings, rows):
+    lines = [headings, ["---", *["--:"] * (len(headings) - 1)], *rows]
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+
+
+def machine():
+    m = RESULTS.machine
+    versions = ", ".join(f"{name} {version}" for name, version in m.versions.items())
+    return (
+        f"A virtual machine with {m.cpus} CPUs of an {m.processor}, {m.threads} threads and "
+        f"{m.vector_bits}-bit vectors. Its measured peak was {m.peak_gflops:.0f} GFLOP/s in "
+        f"float32, and {m.stream_gigabytes:.0f} GB/s. Versions: {versions}."
+    )
+
+
+def standing():
+    def row(target):
+        unit = {"x": "×", "us": " µs", "s": " s"}[target.unit]
+        goal = f"{'≥' if target.relation == '>=' else '≤'} {target.goal:g}{unit}"
+        return [
+            target.what,
+            f"{target.measured:.3g}{unit}",
+            goal,
+            "met" if target.met else "**missed**",
+        ]
+
+    return table(["Target", "Measured", "Goal", ""], map(row, targets(RESULTS)))
+
+
+def by_subject(tasks, number):
+    """Tabulate `number(record)`, from the last of the tasks that each contender ran."""
+    cells = {}
+    for task in tasks:
+        for record in RESULTS.records:
+            if record.task == task and record.seconds and not record.estimated:
+                cells.setdefault(record.subject, {})[record.contender] = number(record)
+    columns = list(dict.fromkeys(name for row in cells.values() for name in row))
+    rows = [[subject, *[row.get(name, "") for name in columns]] for subject, row in cells.items()]
+    return table(["", *columns], rows)
+
+
+def gflops(record):
+    return f"{record.gflops:.0f}"
+
+
+def layers():
+    best, prepared = fastest_peer(RESULTS), RESULTS.times("prepared", "numba")
+
+    def row(layer):
+        options = [f"{k} {v}" for k, v in layer.options.items() if v != getattr(type(layer), k)]
+        shapes = ["×".join(map(str, shape)) for shape in (layer.x_shape, layer.w_shape)]
+        ratio = best[layer.name] / prepared[layer.name]
+        return [layer.name, *shapes, ", ".join(options), f"{ratio:.2f}×"]
+
+    headings = ["Layer", "x", "w", "Options", "`numba` over the fastest peer"]
+    return table(headings, map(row, RESULTS.layers))
+
+
+PARTS = {
+    "machine": machine,
+    "targets": standing,
+    "layers": layers,
+    "forward": lambda: by_subject(["forward", "prepared"], gflops),
+    "gradients": lambda: by_subject(["gradients"], gflops),
+    "elementwise": lambda: by_subject([ELEMENTWISE], lambda record: f"{record.seconds * 1e3:.2f}"),
+}

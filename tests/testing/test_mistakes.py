@@ -139,3 +139,24 @@ def test_only_an_overflow_that_some_order_reaches_is_accepted(x, accepted):
     results = [np.inf, -np.inf, np.nan, 1e38]
     passed = [y for y in results if expectation.compare(np.float32([[[y]]])).passed]
     np.testing.assert_equal(passed, accepted)
+
+
+@pytest.mark.parametrize(
+    "is_wrong",
+    [
+        lambda x, w, stride=1, **_: stride == 5,
+        lambda x, w, dilation=1, **_: dilation == 7,
+        lambda x, w, groups=1, **_: groups == 11,
+        lambda x, w, **_: w.shape[2:] == (9, 9),
+        lambda x, w, **_: len(x) == 13,
+        lambda x, w, **_: x.shape[2] >= 2**15,
+    ],
+)
+def test_a_fault_at_one_uncommon_value_is_caught(is_wrong):
+    right = convref.get_backend("numpy").convolve
+
+    def convolve(x, w, bias=None, **options):
+        return right(x, w, bias, **options) + is_wrong(x, w, **options)
+
+    checker = Checker(convolve, skip="float64")
+    assert any(checker.run(check).faults for check in checker.checks)

@@ -74,14 +74,33 @@ ONE_LONG_AXIS = {
     "long_channels": Case(channels=3_701, size=(3, 4), kernel=(3, 3)),
     "long_kernel": Case(filters=2, size=(2, 270), kernel=(1, 259)),
     "long_column": Case(filters=2, size=(300, 2), kernel=(9, 2)),
+    "tall_image": Case(size=(32_771, 2), kernel=(2, 2)),
 }
 
 LAYERS = KERNEL_SIZES | STEPS | POINTWISE | GROUPED | ROUND_NUMBERS | ONE_LONG_AXIS
+LADDER_OPTIONS = ("stride", "dilation", "padding")
 
 
 def layers(ndim: int) -> dict[str, Case]:
     """Return the layers at this rank, each named with its input's width."""
     return {f"{name}_{case.size[-1]}_wide": _fit(case, ndim) for name, case in LAYERS.items()}
+
+
+def ladders(ndim: int) -> dict[str, Case]:
+    """Return tiny cases that give each option every small value, for a fault at only one."""
+    cases = {}
+    for n in range(4, 16):
+        # The counts climb too, each from its own rung, so that they need no cases of their own.
+        batch, channels, filters = (4 + (n + shift) % 12 for shift in (0, 4, 8))
+        square = Case(channels=2, filters=filters, size=(n + 1, n + 3), kernel=(n, n))
+        cases[f"kernel_{n}"] = replace(square, padding=n // 2 * (n % 4 == 1), bias=n % 2 == 1)
+        cases[f"groups_{n}"] = Case(groups=n, channels=1 + n % 2, size=(3, n), kernel=(2, 3))
+        small = Case(batch=batch, channels=channels, filters=2, size=(n, n + 1), kernel=(3, 3))
+        cases[f"counts_{n}"] = small
+        if n < 10:
+            long = Case(channels=2, filters=2, size=(2 * n + 3, 3 * n + 2), kernel=(3, 3))
+            cases |= {f"{name}_{n}": replace(long, **{name: n}) for name in LADDER_OPTIONS}
+    return {f"{name}_{case.size[-1]}_wide": _fit(case, ndim) for name, case in cases.items()}
 
 
 def _fit(case: Case, ndim: int) -> Case:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ..cases import pinned
 from ..cases.case import CONVOLUTIONS, OPERATIONS, PROBE_DATA, Case
 from ..cases.generated import seeded_cases, seeded_layers
-from ..cases.layers import layers
+from ..cases.layers import ladders, layers
 from ..cases.memory import MEMORY_ORDERS
 from ..expectations.elementwise import ROW_OPERATIONS
 from ..expectations.expectation import Mismatch
@@ -105,6 +105,7 @@ def _convolution_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]
 
     # 1. Exact
     yield from _each(shapes | tile_edges | {"long_sum": long_sum} | common, "integers")
+    yield from _each({} if transposed else ladders(ndim), "integers")
     yield from _each({"plain": plain} | with_bias, "zeros")
     count = GENERATED_CONVOLUTIONS // 2 if transposed else GENERATED_CONVOLUTIONS
     for number, case in enumerate(seeded_cases(operation, ndim, seed, count)):

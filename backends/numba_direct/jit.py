@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Hashable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -17,22 +18,22 @@ CHECK_BOUNDS = bool(getattr(config, "BOUNDSCHECK", False))  # NUMBA_BOUNDSCHECK=
 
 # Compiled code allocates nothing, so it needs no reference counts (_nrt) and no GIL.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-def _fingerprint() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    return f"{zlib.crc32(sources):08x}_{VECTOR_BITS}{'_checked' * CHECK_BOUNDS}"
-
-
-_FINGERPRINT = _fingerprint()
 _MACHINE_CODE: dict[tuple[Any, Hashable], Any] = {}
+
+
+@cache
+def _fingerprint(folder: Path) -> str:
+    """Sum up what a kernel's machine code depends on: its package, this one, and the settings."""
+    paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    sources = b"".join(path.read_bytes() for path in paths)
+    return f"{zlib.crc32(sources):08x}_{VECTOR_BITS}{'_checked' * CHECK_BOUNDS}"
 
 
 def kernel(function: Function) -> Function:
     """Compile a function for Python to call, on its first use with each dtype."""
     # Numba names a cache file after the function, and watches only that function's source file.
     # Naming it after everything that the machine code depends on keeps stale code out.
-    function.__qualname__ += f"_{_FINGERPRINT}"
+    function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename).parent)}"
     try:
         return cast(Function, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
     except RuntimeError:  # no directory is writable

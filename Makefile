@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo bench peers test test-checked test-packaging test-peers lint docs serve
+.PHONY: demo bench peers test test-checked test-examples test-packaging test-peers lint docs serve
 
 demo: .venv/has-test  ## Compare the backends on scikit-image's photo of a cat
 	$(BIN)/convref compare "$$($(BIN)/python -c 'import skimage.data; print(skimage.data.data_dir)')/chelsea.png"
@@ -12,13 +12,16 @@ bench: .venv/has-test  ## PyTorch and ONNX Runtime join in once `make peers` has
 peers: .venv/has-peers
 
 test: .venv/has-test
-	$(BIN)/pytest -n auto --ignore tests/peers -m 'not packaging'
+	$(BIN)/pytest -n auto --ignore tests/peers -m 'not packaging and not training and not weights'
 
 test-checked: .venv/has-test  ## The compiled kernels at each vector width, with bounds checks on
 	for bits in 128 256 512; do \
 	  CONVREF_VECTOR_BITS=$$bits NUMBA_BOUNDSCHECK=1 \
 	    $(BIN)/pytest -n auto tests/matrix tests/backends -k numba || exit; \
 	done
+
+test-examples: .venv/has-test  ## Train on the digits, and download and run ResNet-18
+	$(BIN)/pytest -n auto -m 'training or weights' tests/examples
 
 test-packaging: .venv/has-test  ## Build and install the package in the ways that people do
 	$(BIN)/pytest -n auto -m packaging tests/test_packaging.py

@@ -14,8 +14,10 @@ theme:
       scheme: slate
       toggle: { icon: material/weather-sunny, name: Switch to light mode }
 
-hooks: [docs/hooks/gallery.py, docs/hooks/scores.py, docs/hooks/benchmarks.py]
-exclude_docs: hooks/
+hooks: [docs/hooks/examples.py, docs/hooks/gallery.py, docs/hooks/scores.py, docs/hooks/benchmarks.py]
+exclude_docs: |
+  hooks/
+  __pycache__/
 
 plugins:
   - search
@@ -35,6 +37,7 @@ plugins:
 markdown_extensions:
   - admonition
   - pymdownx.highlight
+  - pymdownx.snippets: { base_path: [docs/examples, .], check_paths: true }
   - pymdownx.superfences
   - toc: { permalink: true }
 
@@ -49,7 +52,12 @@ nav:
       - how-to/check.md
       - how-to/check-from-a-shell.md
       - how-to/bench.md
+      - how-to/filter-a-photo.md
+      - how-to/scale-with-jax.md
       - how-to/write-a-backend.md
+  - Examples:
+      - examples/resnet.md
+      - examples/digits.md
   - Reference:
       - reference/rules.md
       - reference/backends.md

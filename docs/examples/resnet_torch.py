@@ -1,0 +1,82 @@
+"""The same network in PyTorch, batch norm unfolded. Run it to time both on one image."""
+
+import argparse
+import os
+import sys
+from functools import partial
+from pathlib import Path
+
+import skimage.data
+import torch
+from PIL import Image
+from resnet_model import ResNet18
+from resnet_photo import network_input
+from resnet_weights import load_weights
+from torch import Tensor
+from torch.nn import functional
+
+import convref
+from convref.bench.launch import ALLOCATOR_SETTINGS, THREAD_SETTINGS
+from convref.bench.timing import interleave
+from convref.threads import thread_count
+
+
+def torch_resnet18(weights: dict[str, Tensor], x: Tensor) -> Tensor:
+    def layer(x: Tensor, convolution: str, norm: str, stride: int, padding: int) -> Tensor:
+        y = functional.conv2d(x, weights[f"{convolution}.weight"], None, stride, padding)
+        names = "running_mean", "running_var", "weight", "bias"
+        mean, variance, gain, shift = (weights[f"{norm}.{name}"] for name in names)
+        return functional.batch_norm(y, mean, variance, gain, shift)
+
+    x = functional.max_pool2d(layer(x, "conv1", "bn1", 2, 3).relu_(), 3, stride=2, padding=1)
+    for name in (f"layer{stage}.{block}" for stage in (1, 2, 3, 4) for block in (0, 1)):
+        halves = f"{name}.downsample.0.weight" in weights
+        y = layer(x, f"{name}.conv1", f"{name}.bn1", 2 if halves else 1, 1).relu_()
+        y = layer(y, f"{name}.conv2", f"{name}.bn2", 1, 1)
+        if halves:
+            x = layer(x, f"{name}.downsample.0", f"{name}.downsample.1", 2, 0)
+        x = y.add_(x).relu_()
+    return functional.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"])
+
+
+@torch.inference_mode()
+def compare_times(backend: str, folder: Path | None, rounds: int) -> None:
+    be, weights = convref.get_backend(backend), load_weights(folder)
+    x = network_input(Image.fromarray(skimage.data.chelsea()))
+    calls = {backend: partial(ResNet18(be, weights), x)}
+    peers = {"torch": torch.contiguous_format, "torch-nhwc": torch.channels_last}
+    for peer, order in peers.items():
+        tensors = {name: torch.from_numpy(array) for name, array in weights.items()}
+        tensors |= {n: t.to(memory_format=order) for n, t in tensors.items() if t.ndim == 4}
+        calls[peer] = partial(torch_resnet18, tensors, torch.from_numpy(x).to(memory_format=order))
+    for call in calls.values():
+        call()  # compiles, and packs the weights
+
+    timings = interleave(calls, rounds)
+    print(f"ResNet-18, one 224×224 float32 image, {be.threads} threads, {rounds} rounds")
+    for name, timing in timings.items():
+        print(f"{name:12}{timing.seconds * 1000:8.1f} ms ± {timing.spread:.0%}")
+    for peer in peers:
+        print(f"{backend} takes {timings[backend].seconds / timings[peer].seconds:.2f}× {peer}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backend", default="numba", choices=convref.backend_names())
+    parser.add_argument("--weights", type=Path, metavar="FOLDER")
+    parser.add_argument("--rounds", type=int, default=31)
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    # The settings of `convref bench`. Libraries read them only at start, so start again.
+    settings = ALLOCATOR_SETTINGS | dict.fromkeys(THREAD_SETTINGS, str(thread_count()))
+    if not settings.items() <= os.environ.items():
+        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | settings)
+    try:
+        compare_times(options.backend, options.weights, options.rounds)
+    except (ValueError, convref.BackendUnavailableError) as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -17,7 +17,7 @@ from torch.nn import functional
 
 import convref
 from convref.bench.launch import ALLOCATOR_SETTINGS, THREAD_SETTINGS
-from convref.bench.timing import interleave
+from convref.bench.timing import Call, interleave
 from convref.threads import thread_count
 
 
@@ -43,7 +43,7 @@ def torch_resnet18(weights: dict[str, Tensor], x: Tensor) -> Tensor:
 def compare_times(backend: str, folder: Path | None, rounds: int) -> None:
     be, weights = convref.get_backend(backend), load_weights(folder)
     x = network_input(Image.fromarray(skimage.data.chelsea()))
-    calls = {backend: partial(ResNet18(be, weights), x)}
+    calls: dict[str, Call] = {backend: partial(ResNet18(be, weights), x)}
     peers = {"torch": torch.contiguous_format, "torch-nhwc": torch.channels_last}
     for peer, order in peers.items():
         tensors = {name: torch.from_numpy(array) for name, array in weights.items()}

@@ -1,8 +1,10 @@
 import os
 
+import numpy as np
 import pytest
 
 import convref
+from convref.options import PADDING_MODES
 
 
 @pytest.fixture(scope="session", params=convref.backend_names())
@@ -15,3 +17,38 @@ def be(request):
         if os.environ.get("CI") == "true":
             raise
         pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def explained_layer():
+    """Draw `(x, w, y, explanation)` from a seed. Thirty seeds cross ranks, modes and batching."""
+
+    def draw(seed):
+        random = np.random.default_rng(seed)
+        ndim, groups = 1 + seed % 3, int(random.integers(1, 3))
+        spatial = "DHW"[-ndim:]
+        stride, dilation, taps = random.integers(1, [[4], [3], [4]], (3, ndim))
+        size = (taps - 1) * dilation + random.integers(1, 5, ndim)
+        pads = random.integers(0, 4, (ndim, 2)).tolist()
+        paddings = [pads, pads, 0, 1, "same", "same", "same_lower", "full", "causal"]
+        options = {
+            "stride": stride,
+            "dilation": dilation,
+            "groups": groups,
+            "padding": paddings[random.integers(len(paddings))],
+            "padding_mode": PADDING_MODES[seed % 5],
+        }
+        layout, kernel_layout = "N" * (seed % 2) + "C" + spatial, "OI" + spatial
+        if random.random() < 0.7:
+            layout = "".join(random.permutation(list(layout)))
+            kernel_layout = "".join(random.permutation(list(kernel_layout)))
+            options |= {"layout": layout, "kernel_layout": kernel_layout}
+        letters = [letter for letter in layout if letter in spatial]
+        x_sizes = {"N": 2, "C": 2 * groups, **dict(zip(letters, size))}
+        w_sizes = {"O": 3 * groups, "I": 2, **dict(zip(letters, taps))}
+        x = random.integers(1, 9, [x_sizes[axis] for axis in layout]).astype(np.float32)
+        w = random.integers(1, 9, [w_sizes[axis] for axis in kernel_layout]).astype(np.float32)
+        y = convref.get_backend("numpy").convolve(x, w, **options)
+        return x, w, y, convref.explain(x.shape, w.shape, **options)
+
+    return draw

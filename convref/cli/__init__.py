@@ -6,6 +6,7 @@ from .backends import backends
 from .bench import bench
 from .check import check
 from .compare import compare
+from .explain import explain
 
 app = typer.Typer(
     help="A reference implementation of convolution.",
@@ -17,6 +18,7 @@ app = typer.Typer(
 app.command()(compare)
 app.command()(check)
 app.command()(bench)
+app.command()(explain)
 app.command()(backends)
 
 

@@ -1,0 +1,80 @@
+"""`convref explain`: what a convolution does, and how other frameworks spell it."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..options import PADDING_MODES
+from .options import (
+    DilationOption,
+    GroupsOption,
+    JsonOption,
+    PaddingOption,
+    StrideOption,
+    parse_padding,
+    parse_per_axis,
+    parse_shape,
+)
+from .output import one_line_errors, print_json, say
+
+if TYPE_CHECKING:
+    from ..explanation import Explanation
+
+SHAPES_HELP = "The two shapes, in place of --x and --w."
+X_HELP = "The input's shape, as in 8,3,224,224."
+W_HELP = "The weights' shape, as in 64,3,7,7."
+MODE_HELP = f"What the padding holds: {', '.join(PADDING_MODES)}."
+LAYOUT_HELP = "The input's axes, as in NHWC. The default is channels first."
+KERNEL_HELP = "The weights' axes, as in HWIO."
+
+
+def explain(
+    shapes: Annotated[list[str] | None, typer.Argument(metavar="[X W]", help=SHAPES_HELP)] = None,
+    x_shape: Annotated[str | None, typer.Option("--x", metavar="SHAPE", help=X_HELP)] = None,
+    w_shape: Annotated[str | None, typer.Option("--w", metavar="SHAPE", help=W_HELP)] = None,
+    stride: StrideOption = "1",
+    padding: PaddingOption = "0",
+    dilation: DilationOption = "1",
+    groups: GroupsOption = 1,
+    padding_mode: Annotated[str, typer.Option(metavar="NAME", help=MODE_HELP)] = "zeros",
+    layout: Annotated[str | None, typer.Option(metavar="AXES", help=LAYOUT_HELP)] = None,
+    kernel_layout: Annotated[str | None, typer.Option(metavar="AXES", help=KERNEL_HELP)] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a layer's arithmetic, and its call in PyTorch, TensorFlow, JAX and ONNX."""
+    from .. import explanation as library
+
+    with one_line_errors():
+        explanation = library.explain(
+            *_shapes(shapes or [], x_shape, w_shape),
+            stride=parse_per_axis("--stride", stride),
+            padding=parse_padding(padding),
+            dilation=parse_per_axis("--dilation", dilation),
+            groups=groups,
+            padding_mode=padding_mode,
+            layout=layout,
+            kernel_layout=kernel_layout,
+        )
+    if as_json:
+        print_json(_document(explanation))
+    else:
+        for line in str(explanation).splitlines():
+            say(line)
+
+
+def _shapes(
+    arguments: list[str], x_shape: str | None, w_shape: str | None
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    if len(arguments) == 2 and x_shape is None and w_shape is None:
+        return parse_shape("X", arguments[0]), parse_shape("W", arguments[1])
+    if arguments or x_shape is None or w_shape is None:
+        raise ValueError("give two shapes, as --x 8,3,224,224 --w 64,3,7,7 or as two arguments")
+    return parse_shape("--x", x_shape), parse_shape("--w", w_shape)
+
+
+def _document(explanation: "Explanation") -> dict[str, Any]:
+    return asdict(explanation) | {
+        "axes": [asdict(axis) | {"arithmetic": axis.arithmetic} for axis in explanation.axes],
+        "calls": {name: call._asdict() for name, call in explanation.calls.items()},
+    }

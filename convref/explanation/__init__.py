@@ -1,0 +1,7 @@
+"""What a convolution does, worked out from its shapes. `convref.explain` is the way in."""
+
+from .axis import Axis
+from .calls import Call
+from .facts import Explanation, explain
+
+__all__ = ["Axis", "Call", "Explanation", "explain"]

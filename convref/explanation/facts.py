@@ -1,0 +1,127 @@
+"""The facts of a convolution, from the same plan that the backends run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Unpack
+
+from ..geometry import Pads, Shape
+from ..layouts import DEFAULT_SPATIAL_LETTERS
+from ..options import Options, freeze, freeze_options
+from ..plan import output_shape, plan_convolution, plan_filters
+from .axis import Axis, same_padding_warnings
+from .calls import Call, Layer, equivalent_calls
+from .text import describe
+from .unread import read_runs, unread_cells
+
+FLOAT32_BYTES = 4
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """What a convolution does. Print it, or read its attributes.
+
+    Attributes:
+        x_shape: The input's shape, as given.
+        w_shape: The weights' shape, as given.
+        output_shape: The result's shape, in the layout of x.
+        groups: Blocks of channels that do not mix.
+        padding: The cells added `(before, after)` each spatial axis.
+        padding_mode: What those cells hold.
+        axes: Each spatial axis, with its arithmetic and its unread cells.
+        unread_count: The cells in one channel of one sample that no window reads.
+        receptive_field: The cells that one output spans, per spatial axis.
+        terms: The products that are summed for one output.
+        flops: Multiplications plus additions, taps on padding included and the bias left out.
+        column_shape: The whole im2col matrix: a row per channel and tap, and a column per sample
+            and position.
+        column_bytes: The size of that matrix in float32.
+        warnings: Where TensorFlow's `SAME` and symmetric padding are easily confused.
+        calls: The equivalent call under `"pytorch"`, `"tensorflow"`, `"jax"` and `"onnx"`.
+    """
+
+    x_shape: Shape
+    w_shape: Shape
+    output_shape: Shape
+    groups: int
+    padding: Pads
+    padding_mode: str
+    axes: tuple[Axis, ...]
+    unread_count: int
+    receptive_field: Shape
+    terms: int
+    flops: int
+    column_shape: tuple[int, int]
+    column_bytes: int
+    warnings: tuple[str, ...]
+    calls: dict[str, Call]
+
+    def __repr__(self) -> str:
+        return describe(self)
+
+
+def explain(
+    x_shape: Sequence[int], w_shape: Sequence[int], **options: Unpack[Options]
+) -> Explanation:
+    """Work out what `convolve` would do with arrays of these shapes, without making them.
+
+    >>> explanation = explain((8, 3, 224, 224), (64, 3, 3, 3), stride=2, padding="same")
+    >>> explanation.output_shape, explanation.padding
+    ((8, 64, 112, 112), ((0, 1), (0, 1)))
+    >>> explanation.axes[0].arithmetic
+    '(0 + 224 + 1 - 3) // 2 + 1 = 112'
+    """
+    frozen = freeze_options(options)
+    y_shape = output_shape(x_shape, w_shape, **options)  # refuses what `convolve` would
+    x, w = freeze("x_shape", x_shape), freeze("w_shape", w_shape)
+    plan, filters = plan_convolution(x, w, frozen), plan_filters(w, frozen)
+    geometry = plan.geometry
+    size = plan.x_order.kernel_shape(x)[2:]
+    pads = plan.border or geometry.padding
+    mode = plan.padding_mode if plan.border else "zeros"
+    letters = DEFAULT_SPATIAL_LETTERS.get(geometry.ndim)
+    layout = frozen.layout or (letters and "NC" + letters)
+    names = [letter for letter in layout or "" if letter not in "NC"]
+
+    axes = []
+    for index, (taps, positions) in enumerate(zip(geometry.kernel_size, geometry.output_size)):
+        stride, dilation = filters.stride[index], filters.dilation[index]
+        runs = read_runs(positions, stride, taps, dilation)
+        unread_count, first_unread = unread_cells(runs, size[index], pads[index], mode)
+        axis = Axis(
+            name=names[index] if names else str(index),
+            size=size[index],
+            padding=pads[index],
+            taps=taps,
+            stride=stride,
+            dilation=dilation,
+            window=filters.window[index],
+            positions=positions,
+            unread_count=unread_count,
+            first_unread=first_unread,
+        )
+        axes.append(axis)
+
+    layer = Layer(filters, plan.x_order, size, pads, mode, layout, frozen.kernel_layout)
+    calls = equivalent_calls(layer)
+    if 0 in x or 0 in w:
+        calls = dict.fromkeys(calls, Call(missing="frameworks differ on an empty x or w"))
+    rows = geometry.in_channels * prod(geometry.kernel_size)
+    columns = geometry.batch * prod(geometry.output_size)
+    return Explanation(
+        x_shape=x,
+        w_shape=w,
+        output_shape=y_shape,
+        groups=geometry.groups,
+        padding=pads,
+        padding_mode=plan.padding_mode,
+        axes=tuple(axes),
+        unread_count=prod(size) - prod(axis.size - axis.unread_count for axis in axes),
+        receptive_field=filters.window,
+        terms=geometry.terms,
+        flops=geometry.flops,
+        column_shape=(rows, columns),
+        column_bytes=rows * columns * FLOAT32_BYTES,
+        warnings=same_padding_warnings(axes),
+        calls=calls,
+    )

@@ -78,7 +78,6 @@ ONE_LONG_AXIS = {
 }
 
 LAYERS = KERNEL_SIZES | STEPS | POINTWISE | GROUPED | ROUND_NUMBERS | ONE_LONG_AXIS
-LADDER_OPTIONS = ("stride", "dilation", "padding")
 
 
 def layers(ndim: int) -> dict[str, Case]:
@@ -99,7 +98,9 @@ def ladders(ndim: int) -> dict[str, Case]:
         cases[f"counts_{n}"] = small
         if n < 10:
             long = Case(channels=2, filters=2, size=(2 * n + 3, 3 * n + 2), kernel=(3, 3))
-            cases |= {f"{name}_{n}": replace(long, **{name: n}) for name in LADDER_OPTIONS}
+            cases[f"stride_{n}"] = replace(long, stride=n)
+            cases[f"dilation_{n}"] = replace(long, dilation=n)
+            cases[f"padding_{n}"] = replace(long, padding=n)
     return {f"{name}_{case.size[-1]}_wide": _fit(case, ndim) for name, case in cases.items()}
 
 

@@ -1,5 +1,6 @@
 """How the front handles arrays. A backend with its own array type supplies its own handling."""
 
+from collections.abc import Callable
 from math import prod
 from types import ModuleType
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .dtypes import DType, Operand, as_operand, promote
-from .geometry import Shape
+from .geometry import Pads, Shape
 
 MAX_BYTES = 2**40
 
@@ -16,7 +17,7 @@ class Arrays:
     """The front's tools for NumPy arrays.
 
     Attributes:
-        xp: The array namespace, for `pad`, `take`, `zeros` and `broadcast_to`.
+        xp: The array namespace, for `pad`, `take`, `concatenate`, `zeros` and `broadcast_to`.
     """
 
     xp: ModuleType = np
@@ -42,6 +43,14 @@ class Arrays:
         """Return `array` with `values` added at `index`, repeats included. It may reuse `array`."""
         np.add.at(array, index, values)
         return array
+
+    def apply_border(self, step: Callable[..., Any], array: Any, border: Pads, mode: str) -> Any:
+        """Run `add_border` or `fold_border`. They mix no samples, so a batch may stay sharded."""
+        return step(self, array, border, mode)
+
+    def total_gradient(self, gradient: Any, operand: Operand) -> Any:
+        """Return a gradient summed over the devices that share its operand. NumPy has one."""
+        return gradient
 
     def check_out(self, name: str, out: Any, shape: Shape, dtype: DType) -> None:
         """Refuse an `out=` that cannot hold a result of this shape and dtype."""

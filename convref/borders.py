@@ -11,12 +11,16 @@ from .geometry import Pads
 
 def add_border(arrays: Arrays, x: Any, border: Pads, mode: str) -> Any:
     """Return x (N, C, *size) with cells repeated around its spatial axes."""
-    if all(max(pair) < size for pair, size in zip(border, x.shape[2:])):
+    is_narrow = all(max(pair) < size for pair, size in zip(border, x.shape[2:]))
+    if is_narrow and isinstance(x, np.ndarray):
         return arrays.xp.pad(x, ((0, 0), (0, 0), *border), mode=mode)
-    # `pad` builds a wider border piece by piece, and JAX would compile every piece.
+    # `pad` builds a wide border piece by piece, and JAX's slices the batch, which may be sharded.
     for axis, (before, after) in enumerate(border, start=2):
         size = x.shape[axis]
-        x = arrays.xp.take(x, repeated_cells(np.arange(-before, size + after), size, mode), axis)
+        cells = repeated_cells(np.r_[-before:0, size : size + after], size, mode)
+        head = [arrays.xp.take(x, cells[:before], axis)] if before else []
+        tail = [arrays.xp.take(x, cells[before:], axis)] if after else []
+        x = arrays.xp.concatenate([*head, x, *tail], axis)
     return x
 
 

@@ -88,9 +88,9 @@ def gradient(
     if "x" in outs and not geometry.is_empty:
         weights = arrays.contiguous(plan.w_order.to_kernel(w.array), compute)
         dx = backend._input_gradient(upstream, weights, geometry)
-        results["x"] = plan.x_order.to_caller(
-            fold_border(arrays, dx, plan.border, plan.padding_mode)
-        )
+        if plan.border:
+            dx = arrays.apply_border(fold_border, dx, plan.border, plan.padding_mode)
+        results["x"] = plan.x_order.to_caller(dx)
     if "bias" in outs and upstream.size:
         results["bias"] = backend._bias_gradient(upstream)
 
@@ -98,6 +98,7 @@ def gradient(
     for name, target in outs.items():
         # No kernel ran where there were no terms to sum.
         result = results.pop(name) if name in results else arrays.xp.zeros(shapes[name], compute)
+        result = arrays.total_gradient(result, x if name == "x" else w)
         delivered[name] = arrays.deliver(result, dtype, target)
     return Gradients(*map(delivered.get, GRADIENT_NAMES))
 
@@ -156,7 +157,8 @@ def _kernel_input(arrays: Arrays, x: Operand, plan: Plan, dtype: DType) -> Any:
     array = arrays.contiguous(plan.x_order.to_kernel(x.array), dtype)
     if not plan.border:
         return array
-    return arrays.contiguous(add_border(arrays, array, plan.border, plan.padding_mode), dtype)
+    bordered = arrays.apply_border(add_border, array, plan.border, plan.padding_mode)
+    return arrays.contiguous(bordered, dtype)
 
 
 def _add_bias(arrays: Arrays, y: Any, bias: Operand | None) -> Any:

@@ -1,7 +1,7 @@
 """Hand it to a compiler: write the formula once, and let JAX and XLA do the rest.
 
-`convolution.py` has the formulas, `arrays.py` the two kinds of call, NumPy's and JAX's, and
-`backend.py` joins them.
+`convolution.py` has the formulas, `arrays.py` the two kinds of call, NumPy's and JAX's,
+`sharding.py` what several devices need, and `backend.py` joins them.
 """
 
 try:

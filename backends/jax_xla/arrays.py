@@ -6,7 +6,7 @@ back. With any JAX operand the call is part of the caller's JAX program, under J
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, final
 
 import jax
@@ -15,7 +15,9 @@ import numpy as np
 
 from convref.arrays import Arrays
 from convref.dtypes import Array, DType, Operand, check_dtype
-from convref.geometry import Shape
+from convref.geometry import Pads, Shape
+
+from .sharding import let_xla_divide, sum_over_devices
 
 
 @contextmanager
@@ -37,6 +39,13 @@ def compiled(formula: Callable[..., jax.Array], *static: str) -> Callable[..., A
             return np.array(jitted(first, *others))  # a copy, since JAX's buffer is read-only
 
     return kernel
+
+
+@partial(jax.jit, static_argnames=("step", "arrays", "border", "mode"))
+def _apply_border(
+    step: Callable[..., jax.Array], arrays: Arrays, array: jax.Array, border: Pads, mode: str
+) -> jax.Array:
+    return let_xla_divide(lambda array: step(arrays, array, border, mode), array, kept_axes=1)
 
 
 @final
@@ -71,6 +80,12 @@ class JaxArrays(Arrays):
 
     def add_at(self, array: Any, index: tuple[Any, ...], values: Any) -> Any:
         return array.at[index].add(values)
+
+    def apply_border(self, step: Callable[..., Any], array: Any, border: Pads, mode: str) -> Any:
+        return _apply_border(step, self, array, border, mode)
+
+    def total_gradient(self, gradient: Any, operand: Operand) -> Any:
+        return sum_over_devices(gradient, operand.array)
 
     def check_out(self, name: str, out: Any, shape: Shape, dtype: DType) -> None:
         raise TypeError(

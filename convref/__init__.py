@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from . import shapes
 from .backend import Backend, Description, Gradients
+from .filtering import apply_filter
 from .geometry import Geometry
 from .options import Options
 from .plan import output_shape
@@ -18,16 +19,20 @@ from .prepared import PreparedConvolution
 from .registry import BackendUnavailableError, available_backends, backend_names, get_backend
 
 if TYPE_CHECKING:
+    from . import frameworks
     from . import testing as testing
+    from .explanation import explain
     from .testing.checker import check
 else:
 
     def __getattr__(name):
-        """Load the checker on first use."""
-        if name not in ("check", "testing"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        testing = import_module(".testing", __name__)
-        return testing.check if name == "check" else testing
+        """Load the tools on first use."""
+        homes = {"check": "testing", "explain": "explanation"}
+        if name in homes:
+            return getattr(import_module(f".{homes[name]}", __name__), name)
+        if name in ("explanation", "frameworks", "testing"):
+            return import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 __all__ = [
@@ -38,9 +43,12 @@ __all__ = [
     "Gradients",
     "Options",
     "PreparedConvolution",
+    "apply_filter",
     "available_backends",
     "backend_names",
     "check",
+    "explain",
+    "frameworks",
     "get_backend",
     "output_shape",
     "shapes",

@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The theme warns about MkDocs 2, which the docs extra rules out.
+export NO_MKDOCS_2_WARNING := 1
 
-.PHONY: demo bench peers test test-checked test-examples test-packaging test-peers lint docs serve
+.PHONY: demo bench peers test test-checked test-docs test-examples test-packaging test-peers lint docs serve
 
 demo: .venv/has-test  ## Compare the backends on scikit-image's photo of a cat
 	$(BIN)/convref compare "$$($(BIN)/python -c 'import skimage.data; print(skimage.data.data_dir)')/chelsea.png"
@@ -12,13 +14,16 @@ bench: .venv/has-test  ## PyTorch and ONNX Runtime join in once `make peers` has
 peers: .venv/has-peers
 
 test: .venv/has-test
-	$(BIN)/pytest -n auto --ignore tests/peers -m 'not packaging and not training and not weights'
+	$(BIN)/pytest -n auto --ignore tests/peers -m 'not docs and not packaging and not training and not weights'
 
 test-checked: .venv/has-test  ## The compiled kernels at each vector width, with bounds checks on
 	for bits in 128 256 512; do \
 	  CONVREF_VECTOR_BITS=$$bits NUMBA_BOUNDSCHECK=1 \
 	    $(BIN)/pytest -n auto tests/matrix tests/backends -k numba || exit; \
 	done
+
+test-docs: .venv/has-test .venv/has-docs  ## Paste in every page's snippets, and grade the exercises
+	$(BIN)/pytest -n auto -m docs tests/docs
 
 test-examples: .venv/has-test  ## Train on the digits, and download and run ResNet-18
 	$(BIN)/pytest -n auto -m 'training or weights' tests/examples

@@ -14,7 +14,15 @@ theme:
       scheme: slate
       toggle: { icon: material/weather-sunny, name: Switch to light mode }
 
-hooks: [docs/hooks/examples.py, docs/hooks/gallery.py, docs/hooks/scores.py, docs/hooks/benchmarks.py]
+extra_css: [assets/course.css]
+
+hooks:
+  - docs/hooks/examples.py
+  - docs/hooks/gallery.py
+  - docs/hooks/scores.py
+  - docs/hooks/benchmarks.py
+  - docs/hooks/source.py
+  - docs/hooks/maths.py
 exclude_docs: |
   hooks/
   __pycache__/
@@ -36,6 +44,8 @@ plugins:
 
 markdown_extensions:
   - admonition
+  - pymdownx.arithmatex: { generic: true }
+  - pymdownx.details
   - pymdownx.highlight
   - pymdownx.snippets: { base_path: [docs/examples, .], check_paths: true }
   - pymdownx.superfences
@@ -47,6 +57,21 @@ validation:
 
 nav:
   - index.md
+  - Course:
+      - course/index.md
+      - course/01-sliding-window.md
+      - course/02-padding-stride-dilation.md
+      - course/03-channels.md
+      - course/04-gradients.md
+      - course/05-activations.md
+      - course/06-floating-point.md
+      - course/07-im2col.md
+      - course/08-cython.md
+      - course/09-numba.md
+      - course/10-jax.md
+      - course/11-fewer-multiplications.md
+      - course/12-capstone.md
+      - course/explorer.md
   - How-to:
       - how-to/compare.md
       - how-to/check.md

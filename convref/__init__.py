@@ -21,13 +21,14 @@ from .registry import BackendUnavailableError, available_backends, backend_names
 if TYPE_CHECKING:
     from . import frameworks
     from . import testing as testing
+    from .drawing import draw
     from .explanation import explain
     from .testing.checker import check
 else:
 
     def __getattr__(name):
         """Load the tools on first use."""
-        homes = {"check": "testing", "explain": "explanation"}
+        homes = {"check": "testing", "draw": "drawing", "explain": "explanation"}
         if name in homes:
             return getattr(import_module(f".{homes[name]}", __name__), name)
         if name in ("explanation", "frameworks", "testing"):
@@ -47,6 +48,7 @@ __all__ = [
     "available_backends",
     "backend_names",
     "check",
+    "draw",
     "explain",
     "frameworks",
     "get_backend",

@@ -21,6 +21,7 @@ hooks:
   - docs/hooks/gallery.py
   - docs/hooks/scores.py
   - docs/hooks/benchmarks.py
+  - docs/hooks/ladder.py
   - docs/hooks/source.py
   - docs/hooks/maths.py
 exclude_docs: |

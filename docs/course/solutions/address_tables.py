@@ -1,0 +1,32 @@
+"""The dilation spreads the terms, and the stride spreads the rows and the cells in a row."""
+
+import numpy as np
+
+from convref_backends.cython_im2col.addresses import offsets
+from convref_backends.cython_im2col.convolution import gather
+
+TILE_ROWS = 4
+
+
+def convolve(x, w, stride=(1, 1), dilation=(1, 1)):
+    """x (N, C, H, W), w (O, C, A, B) -> y (N, O, rows, width)."""
+    stride, dilation = np.broadcast_to(stride, 2), np.broadcast_to(dilation, 2)
+    batch, channels, height, pitch = x.shape
+    window = dilation * (np.array(w.shape[2:]) - 1) + 1
+    row_count, width = (x.shape[2:] - window) // stride + 1
+
+    # Term t at place j of row r reads the cell terms[t] + rows[r] + j * step.
+    terms = offsets(w.shape[1:], steps=(height * pitch, dilation[0] * pitch, dilation[1]))
+    rows = offsets((row_count,), steps=(stride[0] * pitch,))
+    step = stride[1]
+
+    cells = np.ascontiguousarray(x).reshape(batch, 1, channels * height * pitch)
+    y = np.empty((batch, len(w), row_count, width), x.dtype)
+    for first in range(0, row_count, TILE_ROWS):
+        tile = rows[first : first + TILE_ROWS]
+        columns = np.empty((1, len(terms), batch * len(tile) * width), x.dtype)
+        gather(cells, terms, tile, width, step, columns)
+        product = w.reshape(len(w), len(terms)) @ columns[0]
+        product = product.reshape(len(w), batch, len(tile), width)
+        y[:, :, first : first + TILE_ROWS] = product.swapaxes(0, 1)
+    return y

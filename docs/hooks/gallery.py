@@ -7,6 +7,17 @@ from convref.testing.mistakes import THEMES, correct
 from convref.testing.mistakes.mistake import mistakes_in
 
 MARK = "<!-- the gallery -->"
+CHAPTERS = {
+    "indexing": ["01-sliding-window", "02-padding-stride-dilation"],
+    "padding": ["02-padding-stride-dilation"],
+    "channels": ["03-channels"],
+    "gradients": ["04-gradients"],
+    "tiles": ["08-cython", "09-numba"],
+    "memory": ["03-channels", "06-floating-point"],
+    "state": ["06-floating-point"],
+    "precision": ["06-floating-point"],
+    "activations": ["05-activations"],
+}
 
 
 def on_page_markdown(markdown, **_):
@@ -17,9 +28,16 @@ def gallery():
     parts = []
     for theme in THEMES:
         title, summary = theme.__doc__.split(": ", 1)
-        parts += [f"## {title}", sentence(summary), *map(entry, mistakes_in(theme))]
+        parts += [f"## {title}", f"{sentence(summary)} {taught_in(theme)}"]
+        parts += map(entry, mistakes_in(theme))
     parts += ["## The right convolution", fenced(inspect.getsource(correct))]
     return "\n\n".join(parts)
+
+
+def taught_in(theme):
+    pages = CHAPTERS[theme.__name__.rpartition(".")[2]]
+    links = [f"[chapter {int(page[:2])}](../course/{page}.md)" for page in pages]
+    return f"The course teaches this in {' and '.join(links)}."
 
 
 def entry(mistake):

@@ -1,0 +1,21 @@
+"""Find three bugs in a convolution that passes `allclose` on a three-channel photo.
+
+Each has a relative in the gallery of mistakes. Read the report before you read the code.
+
+convref check bug_hunt.py:conv --max-terms 200000
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+BLOCK = 8  # channels at a time
+
+
+def conv(x, w):
+    windows = sliding_window_view(x, w.shape[2:], axis=(2, 3))
+    y = np.zeros((len(x), len(w), *windows.shape[2:4]), x.dtype)
+    for block in range(max(x.shape[1] // BLOCK, 1)):
+        channels = slice(block * BLOCK, (block + 1) * BLOCK)
+        part = np.einsum("ncpqst,ocst->nopq", windows[:, channels], w[:, channels])
+        y += part.astype(np.float32)
+    return np.nan_to_num(y)

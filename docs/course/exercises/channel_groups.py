@@ -1,0 +1,21 @@
+"""Add groups to a convolution with channels, a batch and a bias.
+
+This is right for groups=1. Give each filter the channels of its own group.
+
+convref check channel_groups.py:conv --ndim 1 --max-terms 5000
+"""
+
+import numpy as np
+
+
+def conv(x, w, bias=None, groups=1):
+    batch, _, size = x.shape
+    filters, group_channels, taps = w.shape
+    y = np.zeros((batch, filters, size - taps + 1), x.dtype)
+    for n, o, p in np.ndindex(y.shape):
+        first = 0  # the first input channel that filter o reads
+        patch = x[n, first : first + group_channels, p : p + taps]
+        y[n, o, p] = np.sum(w[o] * patch)
+        if bias is not None:
+            y[n, o, p] += bias[o]
+    return y

@@ -1,0 +1,17 @@
+"""Make softmax safe on large scores, and finish its gradient.
+
+`softmax` is the textbook formula. `gradient` has only the Jacobian's diag(y).
+
+convref check stable_softmax.py:softmax --op softmax --skip nan --gradient stable_softmax.py:gradient
+"""
+
+import numpy as np
+
+
+def softmax(x, axis=-1):
+    powers = np.exp(x)
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def gradient(y, dy, axis=-1):
+    return y * dy

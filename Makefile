@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The theme warns about MkDocs 2, which the docs extra rules out.
 export NO_MKDOCS_2_WARNING := 1
 
-.PHONY: demo bench peers test test-checked test-docs test-examples test-packaging test-peers lint docs serve
+.PHONY: demo bench peers test test-checked test-docs test-examples test-packaging test-peers test-site lint docs serve
 
 demo: .venv/has-test  ## Compare the backends on scikit-image's photo of a cat
 	$(BIN)/convref compare "$$($(BIN)/python -c 'import skimage.data; print(skimage.data.data_dir)')/chelsea.png"
@@ -14,7 +14,7 @@ bench: .venv/has-test  ## PyTorch and ONNX Runtime join in once `make peers` has
 peers: .venv/has-peers
 
 test: .venv/has-test
-	$(BIN)/pytest -n auto --ignore tests/peers -m 'not docs and not packaging and not training and not weights'
+	$(BIN)/pytest -n auto --ignore tests/peers -m 'not docs and not browser and not packaging and not training and not weights'
 
 test-checked: .venv/has-test  ## The compiled kernels at each vector width, with bounds checks on
 	for bits in 128 256 512; do \
@@ -33,6 +33,9 @@ test-packaging: .venv/has-test  ## Build and install the package in the ways tha
 
 test-peers: .venv/has-test .venv/has-peers  ## The tests that need PyTorch or ONNX Runtime
 	$(BIN)/pytest -n auto tests/peers
+
+test-site: docs .venv/has-browser  ## The built site and its explorer, in the chromium on the PATH
+	$(BIN)/pytest -n auto tests/site
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check

@@ -80,6 +80,7 @@ nav:
       - how-to/check-from-a-shell.md
       - how-to/bench.md
       - how-to/port-a-layer.md
+      - how-to/draw.md
       - how-to/filter-a-photo.md
       - how-to/scale-with-jax.md
       - how-to/write-a-backend.md

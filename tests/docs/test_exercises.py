@@ -1,0 +1,58 @@
+"""Every exercise's own command fails on its starter and passes on its solution."""
+
+import ast
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+COURSE = Path(__file__).parents[2] / "docs" / "course"
+STARTERS = sorted((COURSE / "exercises").glob("*.py"))
+
+pytestmark = pytest.mark.docs
+each_starter = pytest.mark.parametrize("starter", STARTERS, ids=lambda path: path.stem)
+
+
+def command_of(starter):
+    task = ast.get_docstring(ast.parse(starter.read_text(encoding="utf-8")))
+    start = f"convref check {starter.name}:"
+    (command,) = [line for line in task.splitlines() if line.startswith(start)]
+    return command
+
+
+def grade(starter, folder):
+    command = [sys.executable, "-m", *shlex.split(command_of(starter)), "--json"]
+    run = subprocess.run(command, cwd=COURSE / folder, capture_output=True, text=True)
+    assert run.stdout, run.stderr
+    return run.returncode, json.loads(run.stdout)
+
+
+def test_starters_and_solutions_come_in_pairs():
+    solutions = sorted((COURSE / "solutions").glob("*.py"))
+    assert STARTERS
+    assert [path.name for path in STARTERS] == [path.name for path in solutions]
+
+
+@each_starter
+def test_a_chapter_sets_the_exercise(starter):
+    chapters = [page.read_text(encoding="utf-8") for page in COURSE.glob("*.md")]
+    parts = [f"(exercises/{starter.name})", f"(solutions/{starter.name})", command_of(starter)]
+    assert any(all(part in chapter for part in parts) for chapter in chapters)
+
+
+@each_starter
+def test_the_starter_fails_with_a_case_to_study(starter):
+    status, report = grade(starter, "exercises")
+    assert status == 1
+    assert report["load_error"] is None
+    assert report["failures"]
+
+
+@each_starter
+def test_the_solution_passes(starter):
+    status, report = grade(starter, "solutions")
+    assert status == 0, report
+    assert report["checks_passed"] > 0

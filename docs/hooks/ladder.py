@@ -45,8 +45,9 @@ def steps():
     results = Results.from_dict(json.loads(SAVED.with_name("steps.json").read_text()))
     rows, before = [], None
     for number, record in enumerate(results.records, start=1):
-        gain = f"{record.gflops / before:.1f}×" if before else ""
-        rows.append([f"{number}\\. {record.contender}", *cells(record.gflops, results), gain])
+        gain = f" ({figure(record.gflops / before)}×)" if before else ""
+        speed, share = cells(record.gflops, results)
+        rows.append([f"{number}\\. {record.contender}", speed + gain, share])
         before = record.gflops
     machine, (layer,) = results.machine, results.layers
     note = (
@@ -55,7 +56,7 @@ def steps():
         f"of {machine.threads} threads, and all steps but the last use one. The gain is over the "
         "step before."
     )
-    return table(["Step", "GFLOP/s", "Share of peak", "Gain"], rows) + "\n\n" + note
+    return table(["Step", "GFLOP/s (gain)", "Share of peak"], rows) + "\n\n" + note
 
 
 def mean_speed(results, name):

@@ -1,7 +1,9 @@
-"""Chapter 8: drive the compiled `gather` with tables of your own, a tile at a time.
+"""Chapter 8: drive the compiled `gather` with tables of your own, a tile at a
+time.
 
-The tables ignore the stride and the dilation. Put both in. The compiled loop checks no bounds, so
-a wrong table may crash it; the command reports that like any other failure.
+The tables ignore the stride and the dilation. Put both in. The compiled loop
+checks no bounds, so a wrong table may crash it; the command reports that like
+any other failure.
 
 convref check address_tables.py:convolve
 """

@@ -1,6 +1,7 @@
 """Chapter 7: convolve with one matrix product.
 
-This is right for one sample, and wrong for a batch. Find out why, and mend it without a loop.
+This is right for one sample, and wrong for a batch. Find out why, and mend it
+without a loop.
 
 convref check column_matrix.py:convolve
 """

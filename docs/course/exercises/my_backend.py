@@ -1,6 +1,7 @@
 """The capstone: a backend of your own, with one matrix product per tap.
 
-The forward pass has one fault, and the two gradients are missing. Start with the fault:
+The forward pass has one fault, and the two gradients are missing. Start with
+the fault:
 
 convref check my_backend.py:MyBackend --op convolve
 

@@ -1,7 +1,8 @@
 """Chapter 9: finish a register tile.
 
-The kernel keeps two filters' sums in registers, so each cell that it loads is used twice. But not
-every layer is a whole number of tiles. Deal with the edge, and keep the inner loop as it is.
+The kernel keeps two filters' sums in registers, so each cell that it loads is
+used twice. But not every layer is a whole number of tiles. Deal with the
+edge, and keep the inner loop as it is.
 
 convref check register_tile.py:convolve --ndim 1
 """

@@ -1,11 +1,12 @@
 """`convref explain`: what a convolution does, and how other frameworks spell it."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..options import PADDING_MODES
+from ..options import PADDING_MODES, Options
 from .options import (
     DilationOption,
     GroupsOption,
@@ -27,6 +28,9 @@ W_HELP = "The weights' shape, as in 64,3,7,7."
 MODE_HELP = f"What the padding holds: {', '.join(PADDING_MODES)}."
 LAYOUT_HELP = "The input's axes, as in NHWC. The default is channels first."
 KERNEL_HELP = "The weights' axes, as in HWIO."
+SVG_HELP = "Also write a picture of a small 1-D or 2-D layer to this file."
+VIEW_HELP = "The picture: forward, transposed, input_gradient, weight_gradient or im2col."
+ANIMATE_HELP = "Make the picture light each result in turn."
 
 
 def explain(
@@ -40,14 +44,22 @@ def explain(
     padding_mode: Annotated[str, typer.Option(metavar="NAME", help=MODE_HELP)] = "zeros",
     layout: Annotated[str | None, typer.Option(metavar="AXES", help=LAYOUT_HELP)] = None,
     kernel_layout: Annotated[str | None, typer.Option(metavar="AXES", help=KERNEL_HELP)] = None,
+    svg: Annotated[Path | None, typer.Option(metavar="PATH", help=SVG_HELP)] = None,
+    view: Annotated[str, typer.Option(metavar="NAME", help=VIEW_HELP)] = "forward",
+    animate: Annotated[bool, typer.Option("--animate", help=ANIMATE_HELP)] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show a layer's arithmetic, and its call in PyTorch, TensorFlow, JAX and ONNX."""
+    from .. import drawing
     from .. import explanation as library
 
-    with one_line_errors():
-        explanation = library.explain(
-            *_shapes(shapes or [], x_shape, w_shape),
+    with one_line_errors(OSError):
+        if svg is None and (animate or view != "forward"):
+            raise ValueError("--view and --animate describe a picture, so they need --svg PATH")
+        if as_json and view == "transposed":
+            raise ValueError("--view transposed writes only a picture, so it takes no --json")
+        both_shapes = _shapes(shapes or [], x_shape, w_shape)
+        options = Options(
             stride=parse_per_axis("--stride", stride),
             padding=parse_padding(padding),
             dilation=parse_per_axis("--dilation", dilation),
@@ -56,6 +68,14 @@ def explain(
             layout=layout,
             kernel_layout=kernel_layout,
         )
+        if svg is not None:
+            picture = drawing.draw(*both_shapes, view=view, animate=animate, **options)
+        # The text is about a plain convolution, which reads the same shapes differently.
+        explanation = None if view == "transposed" else library.explain(*both_shapes, **options)
+        if svg is not None:
+            svg.write_text(picture, encoding="utf-8")
+    if explanation is None:
+        return
     if as_json:
         print_json(_document(explanation))
     else:

@@ -100,7 +100,7 @@ def _labels(panel: Panel) -> str:
     parts = [_text(left + 1, top - 6, panel.heading, 14, ' text-anchor="start" font-weight="600"')]
     for index, value in panel.grid.values.items():
         (x, y), text = panel.corners[index], _number(value)
-        size = min(14, 42 // len(text))
+        size = min(14, 39 // len(text))
         faint = "" if panel.grid.holds(index) else ' opacity=".65"'
         parts.append(_text(x + CELL // 2, y + CELL // 2 + size // 3 + 1, text, size, faint))
     return f'<g data-values="{panel.grid.name}">{"".join(parts)}</g>'

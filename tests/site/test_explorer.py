@@ -1,0 +1,150 @@
+"""The explorer's JavaScript agrees with the library, and its controls work."""
+
+import random
+from urllib.parse import quote, urlencode
+
+import numpy as np
+import pytest
+
+import convref
+
+pytestmark = pytest.mark.browser
+
+# The two factors and the result of each view.
+VIEWS = {
+    "forward": ("x", "w", "y"),
+    "input_gradient": ("dy", "w", "dx"),
+    "weight_gradient": ("x", "dy", "dw"),
+    "transposed": ("x", "w", "y"),
+    "im2col": ("x", "w", "y"),
+}
+RANGES = {
+    "axes": (1, 2),
+    "size": (1, 9),
+    "kernel": (1, 5),
+    "stride": (1, 4),
+    "padding": (0, 4),
+    "dilation": (1, 3),
+}
+
+SET_CONTROLS = """settings => {
+    const form = document.querySelector(".explorer-controls");
+    for (const [name, value] of Object.entries(settings)) form.elements[name].value = value;
+    form.dispatchEvent(new Event("input"));
+}"""
+READ_ARRAYS = """() => Object.fromEntries([...document.querySelectorAll("[data-array]")].map(
+    panel => [panel.dataset.array, [...panel.querySelectorAll("button")].filter(
+        cell => panel.dataset.array === "columns" || !cell.matches(".padding")
+    ).map(cell => +cell.textContent.replace("−", "-"))]))"""
+FOCUS_EVERY_RESULT = """([left, right, result]) => {
+    const cells = name => [...document.querySelectorAll(`[data-array=${name}] :not(.padding)`)]
+        .filter(node => node.matches("button"));
+    const factors = [cells(left), cells(right)];
+    return cells(result).map(cell => {
+        cell.focus({preventScroll: true});
+        return {
+            lit: factors.map(nodes => nodes.map(node => +node.matches(".lit")).join("")),
+            sum: document.querySelector(".explorer-sum").textContent,
+        };
+    });
+}"""
+
+
+@pytest.fixture
+def visit(page, site):
+    """Open the explorer as a file, which is the harder case."""
+    return lambda query="": page.goto(f"{(site / 'course/explorer.html').as_uri()}?{query}")
+
+
+def compute(backend, view, arrays, options):
+    be, x, w = convref.get_backend(backend), arrays["x"], arrays["w"]
+    if view.endswith("gradient"):
+        name = VIEWS[view][2]
+        return getattr(be.convolve_gradient(x, w, arrays["dy"], wrt=name[1], **options), name)
+    return (be.convolve_transpose if view == "transposed" else be.convolve)(x, w, **options)
+
+
+def reads(view, arrays, options, name):
+    """Return [result, cell]: whether an impulse in that cell of a factor reaches that result."""
+    if name == VIEWS[view][1] and view not in ("transposed", "input_gradient"):
+        options = options | {"padding_mode": "edge"}  # a factor that meets padding is lit too
+    ones = {each: np.ones(arrays[each].shape) for each in ("x", "w", "dy") if each in arrays}
+    impulses = np.eye(ones[name].size).reshape(-1, *ones[name].shape)
+    responses = [compute("numpy", view, ones | {name: each}, options) for each in impulses]
+    return np.transpose([response.ravel() != 0 for response in responses])
+
+
+def is_possible(settings, options):
+    shapes = [(1, 1) + (settings[name],) * settings["axes"] for name in ("size", "kernel")]
+    try:
+        convref.output_shape(*shapes, transposed=settings["view"] == "transposed", **options)
+    except ValueError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_numbers_and_lit_cells_are_the_librarys(page, visit, view):
+    visit()
+    generator, outcomes = random.Random(view), set()
+    impossible = dict.fromkeys(RANGES, 1) | {"kernel": 3, "padding": 2 * (view == "transposed")}
+    samples = [{name: generator.randint(*RANGES[name]) for name in RANGES} for _ in range(30)]
+    for sample in [*samples, impossible]:
+        settings = sample | {"view": view}
+        options = {name: settings[name] for name in ("stride", "padding", "dilation")}
+        page.evaluate(SET_CONTROLS, settings)
+        shown, possible = page.evaluate(READ_ARRAYS), is_possible(settings, options)
+        outcomes.add(possible)
+        assert page.is_visible(".explorer .problem") != possible, settings
+        assert bool(shown) == possible, settings
+        if not possible:
+            continue
+
+        arrays = {}
+        exec(page.text_content(".explorer-call"), arrays)
+        assert set(shown) == {*VIEWS[view], *["columns"] * (view == "im2col")}
+        for name, values in shown.items():
+            assert values == arrays[name].ravel().tolist(), (settings, name)
+        expected = compute("naive", view, arrays, options).ravel()
+        assert shown[VIEWS[view][2]] == expected.tolist(), settings
+
+        steps = page.evaluate(FOCUS_EVERY_RESULT, VIEWS[view])
+        for side, name in enumerate(VIEWS[view][:2]):
+            lit = [[flag == "1" for flag in step["lit"][side]] for step in steps]
+            assert lit == reads(view, arrays, options, name).tolist(), (settings, name)
+        for step, value in zip(steps, expected, strict=True):
+            _, *sides = step["sum"].split(":")[0].replace("×", "*").replace("−", "-").split(" = ")
+            assert {eval(side) for side in sides} == {value}, (settings, step["sum"])
+    assert outcomes == {True, False}
+
+
+def test_the_address_holds_the_settings(page, visit):
+    visit()
+    page.get_by_role("slider", name="stride").press("ArrowRight")
+    page.get_by_role("radio", name="transposed").check()
+    call = page.text_content(".explorer-call")
+    assert "convolve_transpose(x, w, stride=2," in call
+    page.reload()
+    assert page.text_content(".explorer-call") == call
+
+
+def test_pointer_and_keyboard_choose_cells(page, visit):
+    visit(urlencode({"size": 4, "kernel": 2, "stride": 2}))
+    page.hover("[data-array=x] [data-index='3,0']")
+    assert page.text_content(".explorer-sum") == "x[3, 0] = 2 feeds y[1, 0]."
+    page.get_by_role("slider", name="dilation").focus()
+    page.mouse.move(0, 0)
+    for key in ("Tab", "Tab", "Tab", "ArrowDown", "ArrowRight"):
+        page.keyboard.press(key)
+    assert page.text_content(".explorer-sum").startswith("y[1, 1] = ")
+
+
+@pytest.mark.parametrize("view", ["<b class=injected>", "__proto__", "constructor"])
+def test_a_bad_address_is_clamped(page, visit, view):
+    visit(f"view={quote(view)}&size={'9' * 400}&kernel=-4&stride={quote(view)}&padding=1.9&axes=")
+    settings = page.evaluate(
+        "Object.fromEntries(new FormData(document.querySelector('.explorer-controls')))"
+    )
+    assert " ".join(settings.values()) == "forward 2 9 1 1 1 1"
+    assert len(page.evaluate(READ_ARRAYS)["y"]) == 11 * 11
+    assert page.locator(".injected").count() == 0

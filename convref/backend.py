@@ -41,7 +41,8 @@ class Backend(ABC):
     Attributes:
         name: The name that the backend is registered under, or else its class's.
         threads: The size of convref's own thread pool.
-        accuracy: The error model. `"componentwise"` bounds each output by its own terms.
+        accuracy: The error model. `"componentwise"` bounds each output by its own terms, and
+            `"normwise"` by the largest input, as Winograd and FFT need.
     """
 
     accuracy: ClassVar[str] = "componentwise"
@@ -232,6 +233,10 @@ class Backend(ABC):
     def algorithm(self, geometry: Geometry) -> str:
         """Name the method that computes this convolution."""
         return "direct"
+
+    def gradient_algorithms(self, geometry: Geometry) -> tuple[str, str]:
+        """Name the methods that compute its `dx` and its `dw`, if they are others."""
+        return self.algorithm(geometry), self.algorithm(geometry)
 
     def _prepare(self, w: Array, bias: Array | None, groups: int) -> Kernel:
         """Return a function `(x, geometry) -> y`. It may pack w and the bias, and keep them."""

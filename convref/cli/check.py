@@ -19,6 +19,7 @@ SKIP_HELP = "Leave out features, such as groups or nan; repeat or use commas."
 INCLUDE_HELP = "Add features, such as same or asymmetric; repeat or use commas."
 ARRAYS_HELP = "What the code takes and returns: numpy, torch or jax."
 TERMS_HELP = "Leave out cases with more multiplications than this."
+ACCURACY_HELP = "componentwise, or normwise for Winograd and FFT. A backend declares its own."
 TIMEOUT_HELP = "The time allowed for the import, and for each call."
 
 
@@ -35,6 +36,7 @@ def check(
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Chooses values and shapes.")] = 0,
     max_terms: Annotated[float | None, typer.Option(metavar="N", help=TERMS_HELP)] = None,
+    accuracy: Annotated[str | None, typer.Option(metavar="MODEL", help=ACCURACY_HELP)] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help=TIMEOUT_HELP)] = 30,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
@@ -57,6 +59,7 @@ def check(
             device=device,
             seed=seed,
             max_terms=max_terms,
+            accuracy=accuracy,
             timeout=timeout,
             on_timeout=lambda: say(f"Stopped the code after --timeout {timeout:g}.", stderr=True),
         )

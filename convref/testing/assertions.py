@@ -23,11 +23,14 @@ def assert_convolution(
     x: ArrayLike,
     w: ArrayLike,
     bias: ArrayLike | None = None,
+    *,
+    accuracy: str = "componentwise",
     **options: Unpack[Options],
 ) -> None:
     """Raise `AssertionError` unless y is the convolution of x and w, within the derived bound.
 
-    y must also have the shape and dtype that `Backend.convolve` would return.
+    y must also have the shape and dtype that `Backend.convolve` would return. For Winograd
+    and FFT, pass `accuracy="normwise"`.
 
     >>> assert_convolution([[21.0, 32.0]], [[1, 2, 3]], [[[1, 10]]])
     >>> assert_convolution([[21.0, 23.0]], [[1, 2, 3]], [[[1, 10]]])
@@ -35,7 +38,7 @@ def assert_convolution(
     AssertionError: y[0, 1] is 23.0, expected 32.0 within 2.84e-14; 1 of 2 entries are wrong
     """
     __tracebackhide__ = True  # pytest then points at the caller
-    expectation = expect_convolution(x, w, bias, **options)
+    expectation = expect_convolution(x, w, bias, **options).under(accuracy)
     comparison = expectation.compare(y)
     if comparison.mismatch is None:
         return

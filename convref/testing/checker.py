@@ -3,11 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from .cases.case import OPERATIONS, Case
 from .cases.data import operands
 from .diagnosis.investigation import investigate
+from .expectations.bounds import check_accuracy
 from .report import Failure, Report
 from .running.features import FEATURES, FRONT_FEATURES, Names, choose_features
 from .running.outcome import COSTS, Outcome, guarded, quietly, run_check
@@ -31,6 +33,7 @@ def check(
     device: Any = None,
     seed: int = 0,
     max_terms: float | None = None,
+    accuracy: str | None = None,
 ) -> Report:
     """Test a convolution, show the smallest failing case of each fault, and say what it needs.
 
@@ -55,13 +58,23 @@ def check(
         seed: Chooses the values, and the shapes of the generated cases.
         max_terms: Leaves out cases with more multiplications than this. The default is 100,000
             for code that loops over output positions in Python, and otherwise no limit.
+        accuracy: The error model: `"componentwise"`, or `"normwise"` for Winograd and FFT. The
+            default is what a backend declares, and componentwise for a function.
 
     Raises:
         TypeError: The function cannot be called as `op`.
         ValueError: An argument is not valid, such as a misspelled feature.
     """
     target = make_target(subject, gradient=gradient, op=op, arrays=arrays, device=device)
-    checker = Checker(target, ndim=ndim, skip=skip, include=include, seed=seed, max_terms=max_terms)
+    checker = Checker(
+        target,
+        ndim=ndim,
+        skip=skip,
+        include=include,
+        seed=seed,
+        max_terms=max_terms,
+        accuracy=accuracy,
+    )
     return checker.report()
 
 
@@ -92,6 +105,7 @@ class Checker:
         device: Any = None,
         seed: int = 0,
         max_terms: float | None = None,
+        accuracy: str | None = None,
     ) -> None:
         for name, value, least in (("ndim", ndim, 1), ("seed", seed, 0)):
             if not isinstance(value, int) or value < least:
@@ -103,7 +117,8 @@ class Checker:
         self._limits = {} if max_terms is None else dict.fromkeys(OPERATIONS, max_terms)
         self._features = choose_features(skip, include, everything=self.target.is_backend)
         self._asked_for = self._features.union(set(FEATURES).difference(FRONT_FEATURES))
-        self._suite = list(all_checks(self.target, ndim, seed))
+        self._accuracy = check_accuracy(self.target.accuracy if accuracy is None else accuracy)
+        self._suite = list(map(self._held, all_checks(self.target, ndim, seed)))
         self.checks = list(filter(self._selects, self._suite))
 
     def run(self, check: Check) -> Outcome:
@@ -112,7 +127,7 @@ class Checker:
             return Outcome(check, skipped="a feature is left out")
         if check.case.work > (limit := self._limit(check.case)):
             return Outcome(check, skipped=f"over max_terms={int(limit)}")
-        return run_check(check, self.target.subject)
+        return run_check(self._held(check), self.target.subject)
 
     def explain(self, outcome: Outcome) -> Failure:
         """Shrink and diagnose the fault of one failed check."""
@@ -136,6 +151,12 @@ class Checker:
             untested=tuple(self._untested(outcomes)),
             failures=tuple(investigate(self.target, self.run, outcomes, self.checks)),
         )
+
+    def _held(self, check: Check) -> Check:
+        """Return the check under this run's error model. Only convolutions have a choice."""
+        if not check.case.is_convolution or check.case.accuracy == self._accuracy:
+            return check
+        return replace(check, case=replace(check.case, accuracy=self._accuracy))
 
     def _selects(self, check: Check) -> bool:
         return check_features(check) <= self._features and can_take(self.target, check.case)
@@ -172,6 +193,8 @@ class Checker:
         operations = {outcome.check.case.operation for outcome in ran}
 
         untested = [name for name in self.target.keywords if name not in operations]
+        if self._accuracy == "normwise":
+            untested.append("componentwise accuracy")
         gradients = {f"{name}_gradient" for name in self.target.keywords}
         if gradients.intersection(OPERATIONS).difference(self.target.keywords):
             untested.append("gradient")

@@ -7,7 +7,7 @@ from typing import Any
 from ...geometry import Pads, Shape
 from ...layouts import AxisOrder, parse_layouts
 from ...plan import output_shape
-from ..expectations.bounds import ELEMENTWISE_BOUNDS
+from ..expectations.bounds import ELEMENTWISE_BOUNDS, check_accuracy
 from ..expectations.elementwise import ROW_OPERATIONS, operand_names
 from .memory import MEMORY_ORDERS
 
@@ -59,6 +59,7 @@ class Case:
             `"a"`, `"b"` or `""`. Where that is `"b"` on the first of several, b lacks the axis.
         memory: How the operands lie in memory; see `convref.testing.cases.memory`.
         seed: Chooses the values.
+        accuracy: The error model that the results are held to.
     """
 
     operation: str = "convolve"
@@ -82,12 +83,14 @@ class Case:
     broadcast: tuple[str, ...] = ()
     memory: str = "contiguous"
     seed: int = 0
+    accuracy: str = "componentwise"
 
     def __post_init__(self) -> None:
         named = {"operation": OPERATIONS, "data": DATA, "dtype": DTYPES, "memory": MEMORY_ORDERS}
         for name, known in named.items():
             if getattr(self, name) not in known:
                 raise ValueError(f"{name}={getattr(self, name)!r} is not one of {', '.join(known)}")
+        check_accuracy(self.accuracy)
         if min(self.batch, self.groups, self.channels, self.filters, *self.size, *self.kernel) < 1:
             raise ValueError(f"{self} has an empty axis")
         if self.is_convolution:

@@ -15,6 +15,10 @@ from ...dtypes import Array, DType, compute_dtype
 # Naive rounds each product and then an exact sum, or calls the C library once or twice.
 NAIVE_ROUNDINGS = 4
 
+ACCURACIES = ("componentwise", "normwise")
+# What a transform may add to a sum's own roundings. It is measured: see docs/reference/bounds.md.
+TRANSFORM_ROUNDINGS = 512
+
 
 class Bound(NamedTuple):
     """The three factors of a bound. Each is a number or has one value per entry."""
@@ -37,7 +41,7 @@ def allowed_error(bound: Bound, expected: Array, dtype: DType, *, by_naive: bool
     allowed: Array = relative * bound.scale + bound.flushes * float(np.finfo(compute).tiny)
     if dtype != compute:
         last_rounding = unit_roundoff(dtype) * (np.abs(expected) + allowed)
-        allowed += np.maximum(last_rounding, float(np.finfo(dtype).smallest_subnormal) / 2)
+        allowed = allowed + np.maximum(last_rounding, float(np.finfo(dtype).smallest_subnormal) / 2)
     return allowed
 
 
@@ -47,6 +51,21 @@ def sum_bound(terms: int, magnitude: Array) -> Bound:
     The factor is `n`, not `√n`: on constant data the roundings all lean one way.
     """
     return Bound(terms + 2, magnitude, flushes=terms)
+
+
+def norm_bound(terms: int, scale: Array) -> Bound:
+    """Bound a sum that goes through a transform, where `scale` is `max|x| · Σ|w| + |bias|`.
+
+    A transform mixes cells, so an output's error follows the largest input and not its own terms.
+    """
+    return Bound(terms + TRANSFORM_ROUNDINGS, scale, flushes=terms + TRANSFORM_ROUNDINGS)
+
+
+def check_accuracy(accuracy: str) -> str:
+    """Return the name of an error model, or refuse it."""
+    if accuracy not in ACCURACIES:
+        raise ValueError(f"accuracy={accuracy!r} is not one of {', '.join(ACCURACIES)}")
+    return accuracy
 
 
 def _ulps(count: int, y: Array) -> Bound:

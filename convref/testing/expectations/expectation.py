@@ -8,6 +8,7 @@ import numpy as np
 
 from ...dtypes import Array, DType
 from ...geometry import Shape
+from .bounds import Bound, allowed_error, check_accuracy
 
 BLOCK = 2**16  # entries handled at once, so that temporaries stay small on a huge result
 
@@ -96,6 +97,7 @@ class Expectation:
             infinity. `"spreads"`: the same, and a NaN is accepted at any other entry too.
         overflows: Where a partial sum may overflow upward, and where downward, in some order of
             summation. That infinity is accepted there, and a NaN where both are. Or `None`.
+        norm: The normwise bound, one for each channel. `None` if no transform can give this array.
     """
 
     name: str
@@ -105,11 +107,29 @@ class Expectation:
     naive: NaiveWork
     nan_rule: Literal["nan", "non-finite", "spreads"] = "nan"
     overflows: tuple[Array, Array] | None = field(default=None, repr=False)
+    norm: Bound | None = field(default=None, repr=False)
 
     @property
     def sampled(self) -> bool:
         """Whether naive computed only a sample of the entries."""
         return self.naive.entries < self.values.size
+
+    @np.errstate(all="ignore")
+    def under(self, accuracy: str, *, integers: bool = False) -> "Expectation":
+        """Return this for an error model: `"componentwise"`, which it starts as, or `"normwise"`.
+
+        With `integers`, a normwise result must also round to the right whole number.
+        """
+        if check_accuracy(accuracy) == "componentwise" or self.norm is None:
+            return self
+        allowed = allowed_error(self.norm, self.values, self.dtype, by_naive=not self.sampled)
+        if integers:
+            last_rounding = allowed_error(
+                Bound(0, 0 * allowed), self.values, self.dtype, by_naive=True
+            )
+            allowed = np.minimum(allowed, np.nextafter(0.5, 0) + last_rounding)
+        allowed = np.broadcast_to(np.nan_to_num(allowed), self.values.shape)
+        return replace(self, allowed=allowed.astype(self.allowed.dtype, order="C"))
 
     @np.errstate(all="ignore")
     def exactly(self) -> "Expectation":

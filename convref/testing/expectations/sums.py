@@ -23,7 +23,8 @@ from ...geometry import Shape
 from ...layouts import AxisOrder
 from ...options import Options, PerAxis, freeze, freeze_options
 from ...plan import Plan, plan_convolution, plan_transpose
-from .bounds import allowed_error, sum_bound
+from . import norms
+from .bounds import Bound, allowed_error, sum_bound
 from .expectation import Expectation, NaiveWork, blocks
 from .oracle import ARRAYS, kernel_values, reference
 from .sampling import DEFAULT_BUDGET, ENTRY_COST, sample_indices
@@ -43,6 +44,7 @@ class Sums:
         entries: Returns a function that computes one entry with `naive`, channels first.
         order: The caller's layout of the result.
         terms: The most non-zero terms in one sum.
+        norm: Returns the normwise bound, if a transform can compute this result.
         visited: The share of a sum's terms that `entries` visits.
     """
 
@@ -52,6 +54,7 @@ class Sums:
     entries: Callable[..., Entry]
     order: AxisOrder
     terms: int
+    norm: Callable[..., Bound] | None
     visited: float = 1.0
 
 
@@ -87,7 +90,8 @@ def expect_convolution(
         return partial(reference("naive").output_entry, *arrays, plan.geometry)
 
     whole = partial(reference("numpy").convolve, **options)
-    sums = Sums("y", operands, whole, entries, plan.x_order, plan.geometry.terms)
+    norm = partial(norms.of_output, plan)
+    sums = Sums("y", operands, whole, entries, plan.x_order, plan.geometry.terms, norm)
     expectation = _expect(sums, dtype, budget, seed)
     # With finite weights, a NaN in x reaches only the outputs that have a tap on it.
     finite_weights = np.isfinite(operands[1]).all()
@@ -152,7 +156,8 @@ def expect_transpose(
         return entry if bias is None else lambda index: entry(index) + bias.item(index[1])
 
     whole = partial(reference("numpy").convolve_transpose, output_padding=extra, **options)
-    sums = Sums("y", operands, whole, entries, plan.x_order, _input_terms(plan))
+    norm = partial(norms.of_input_gradient, plan, 1)
+    sums = Sums("y", operands, whole, entries, plan.x_order, _input_terms(plan), norm)
     return _expect(sums, dtype, budget, seed)
 
 
@@ -190,10 +195,11 @@ def _expect(sums: Sums, dtype: DType, budget: int, seed: int) -> Expectation:
         error = allowed_error(bound, values.reshape(-1)[block], dtype, by_naive=by_naive)
         allowed.reshape(-1)[block] = error
     overflows = _overflows(values, magnitude, allowed)
+    norm = sums.norm(*operands) if sums.norm and values.size else None
     if tainted is None:
-        return Expectation(sums.name, values, allowed, dtype, work, "non-finite", overflows)
+        return Expectation(sums.name, values, allowed, dtype, work, "non-finite", overflows, norm)
     values[tainted] = np.nan
-    return Expectation(sums.name, values, allowed, dtype, work, "spreads", overflows)
+    return Expectation(sums.name, values, allowed, dtype, work, "spreads", overflows, norm)
 
 
 def _overflows(values: Array, magnitude: Array, allowed: Array) -> tuple[Array, Array] | None:
@@ -219,8 +225,12 @@ def _input_gradient(x: Array, w: Array, dy: Array, plan: Plan, whole: Callable[.
 
         return folded if plan.border else entry
 
-    terms = _input_terms(plan) * math.prod(max(map(len, axis)) for axis in copies)
-    return Sums("dx", [dy, w], lambda dy, w: whole(x, w, dy), entries, plan.x_order, terms)
+    most_copies = math.prod(max(map(len, axis)) for axis in copies)
+    terms, norm = (
+        _input_terms(plan) * most_copies,
+        partial(norms.of_input_gradient, plan, most_copies),
+    )
+    return Sums("dx", [dy, w], lambda dy, w: whole(x, w, dy), entries, plan.x_order, terms, norm)
 
 
 def _weight_gradient(x: Array, w: Array, dy: Array, plan: Plan, whole: Callable[..., Any]) -> Sums:
@@ -230,7 +240,11 @@ def _weight_gradient(x: Array, w: Array, dy: Array, plan: Plan, whole: Callable[
         arrays = _bordered(x, plan), plan.x_order.to_kernel(dy), plan.geometry
         return partial(reference("naive").weight_gradient_entry, *arrays, support=support)
 
-    return Sums("dw", [x, dy], lambda x, dy: whole(x, w, dy), entries, plan.w_order, terms, visited)
+    def gradient(x: Array, dy: Array) -> Any:
+        return whole(x, w, dy)
+
+    norm = partial(norms.of_weight_gradient, plan)
+    return Sums("dw", [x, dy], gradient, entries, plan.w_order, terms, norm, visited)
 
 
 def _bias_gradient(x: Array, w: Array, dy: Array, plan: Plan, whole: Callable[..., Any]) -> Sums:
@@ -240,7 +254,7 @@ def _bias_gradient(x: Array, w: Array, dy: Array, plan: Plan, whole: Callable[..
         upstream = plan.x_order.to_kernel(dy)
         return partial(reference("naive").bias_gradient_entry, upstream, support=support)
 
-    return Sums("db", [dy], partial(whole, x, w), entries, AxisOrder((0,)), terms, visited)
+    return Sums("db", [dy], partial(whole, x, w), entries, AxisOrder((0,)), terms, None, visited)
 
 
 def _support(dy: Array) -> tuple[list[Shape] | None, int, float]:

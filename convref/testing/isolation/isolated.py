@@ -12,6 +12,7 @@ from typing import Any
 
 from ...dtypes import Array
 from ..checker import Checker
+from ..expectations.bounds import check_accuracy
 from ..expectations.expectation import Mismatch
 from ..report import Report, describe_fault
 from ..running.features import Names, choose_features
@@ -55,6 +56,7 @@ def check_isolated(
     device: str | None = None,
     seed: int = 0,
     max_terms: float | None = None,
+    accuracy: str | None = None,
 ) -> IsolatedRun:
     """Run `check`, with its keywords, on code and a gradient that are named as for `load`.
 
@@ -64,12 +66,19 @@ def check_isolated(
     if not 0 < timeout <= LONGEST_TIMEOUT:
         raise ValueError(f"timeout={timeout:g} must be above 0, up to {LONGEST_TIMEOUT} seconds")
     choose_features(skip, include, everything=False)  # refuse a misspelling before any code runs
+    check_accuracy(accuracy or "componentwise")
     options = {"op": op, "arrays": arrays, "device": device}
     load_error = None
     with closing(RemoteCode(name, gradient, options, timeout, on_timeout)) as code:
         try:
             checker = IsolatedChecker(
-                code, ndim=ndim, skip=skip, include=include, seed=seed, max_terms=max_terms
+                code,
+                ndim=ndim,
+                skip=skip,
+                include=include,
+                seed=seed,
+                max_terms=max_terms,
+                accuracy=accuracy,
             )
         except CallFailed as error:
             load_error = describe_fault(_fault(error))
@@ -174,7 +183,7 @@ class IsolatedChecker(Checker):
         if not self._selects(check) or check.case.work > self._limit(check.case):
             return super().run(check)  # which says why it is skipped
         try:
-            outcome: Outcome = self._code.ask("run", check)
+            outcome: Outcome = self._code.ask("run", self._held(check))
         except CallFailed as error:
             return Outcome(check, (_fault(error),))
         return outcome

@@ -70,7 +70,8 @@ class Worker:
         except (Exception, SystemExit) as error:
             raise CallFailed(describe_error(error)) from None
         self._target = target
-        return {field: getattr(target, field) for field in ("keywords", "is_backend", "arrays")}
+        fields = ("keywords", "is_backend", "accuracy", "arrays")
+        return {field: getattr(target, field) for field in fields}
 
     def run(self, check: Check) -> Outcome:
         """Run one check."""

@@ -33,13 +33,14 @@ def expect_call(case: Case, arrays: dict[str, Array]) -> tuple[Expectation, ...]
     else:
         expect = expect_convolution if case.operation == "convolve" else expect_transpose
         expectations = (expect(*arrays.values(), **keywords),)
-    return tuple(each.exactly() if _is_exact(case, each.name) else each for each in expectations)
+    return tuple(_held_to(case, each) for each in expectations)
 
 
 def expect_case(case: Case) -> tuple[Expectation, ...]:
     """Return an expectation for each result of a case. They are cached, so do not edit them."""
     case = replace(case, memory="contiguous")
-    if case.is_convolution and case.data in INTEGER_DATA and case.dtype == "float64":
+    is_exact = case.is_convolution and case.data in INTEGER_DATA
+    if is_exact and (case.dtype, case.accuracy) == ("float64", "componentwise"):
         # The integers are the same in both dtypes, and so are their exact sums.
         narrow = _expect_cached(replace(case, dtype="float32"))
         return tuple(replace(each, dtype=np.dtype(np.float64)) for each in narrow)
@@ -57,6 +58,12 @@ def mismatches(expectations: Sequence[Expectation], results: Sequence[Any]) -> l
 @lru_cache(maxsize=2048)
 def _expect_cached(case: Case) -> tuple[Expectation, ...]:
     return expect_call(case, operands(case))
+
+
+def _held_to(case: Case, expectation: Expectation) -> Expectation:
+    if case.accuracy == "normwise" and expectation.norm is not None:
+        return expectation.under(case.accuracy, integers=case.data in INTEGER_DATA)
+    return expectation.exactly() if _is_exact(case, expectation.name) else expectation
 
 
 def _is_exact(case: Case, result: str) -> bool:

@@ -18,6 +18,7 @@ from ...backend import Backend
 from ...dtypes import Array
 from ...registry import backend_names, get_backend
 from ..cases.case import OPERATIONS
+from ..expectations.bounds import check_accuracy
 from ..running.subject import Subject, backend_subject, prepared_subject
 from .frameworks import framework_caller
 from .functions import Adapter, function_name, operation_keywords
@@ -50,6 +51,7 @@ class Target:
         subject: Called as `subject(operation, *arrays, **keywords)`, like a `Backend` method.
         keywords: For each operation to check, the keywords that the code takes.
         is_backend: Whether it is a `Backend`, and so has every feature.
+        accuracy: The error model that it declares.
         arrays: The kind of array that the code gets, which limits the memory orders.
         setup: The lines, such as imports, that open `Failure.reproduce`.
         arguments: The code's arguments to `check`, as source: `"conv, gradient=grad"`.
@@ -59,6 +61,7 @@ class Target:
     subject: Subject = field(repr=False)
     keywords: Mapping[str, tuple[str, ...]]
     is_backend: bool = False
+    accuracy: str = "componentwise"
     arrays: str = "numpy"
     setup: tuple[str, ...] = ()
     arguments: str = ""
@@ -136,6 +139,7 @@ def _backend_target(backend: Backend, op: str | None) -> Target:
         _counting_lines(subject),
         {name: operation_keywords(name) for name in operations},
         is_backend=True,
+        accuracy=check_accuracy(backend.accuracy),
         setup=source.setup,
         arguments=source.expression,
     )

@@ -72,7 +72,7 @@ def _share(jobs: Sequence[tuple[Callable[[Chunk], None], Cuts]], threads: int) -
             compute(chunk)
 
     # With too few jobs to go round, the threads are left to BLAS.
-    with _BLAS.on_one_thread(wanted=len(jobs) >= max(threads / 2, 2)) as is_held:
+    with BLAS.on_one_thread(wanted=len(jobs) >= max(threads / 2, 2)) as is_held:
         share_work(run, len(jobs), threads if is_held else 1)
 
 
@@ -106,6 +106,6 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-_BLAS = _Blas()
+BLAS = _Blas()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_BLAS.after_fork)
+    os.register_at_fork(after_in_child=BLAS.after_fork)

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.packaging
 
 CHECKOUT = Path(__file__).parent.parent
 BASE_BACKENDS = {"naive", "numpy", "cython", "numba"}
+ONLY_WHEN_NAMED = {"winograd"}
 
 
 def run(*command, cwd, **variables):
@@ -86,7 +87,9 @@ def check_install(environment, expected_backends):
         assert python_files(installed) == python_files(CHECKOUT / directory)
 
     states = environment.backends()
-    assert {name for name in states if states[name]["available"]} == expected_backends
+    assert {
+        name for name in states if states[name]["available"]
+    } == expected_backends | ONLY_WHEN_NAMED
     # This exits with an error if a backend disagrees.
     report = json.loads(environment.run("convref", "compare", "--json"))
     assert set(report["backends"]) == expected_backends

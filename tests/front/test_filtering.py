@@ -56,7 +56,10 @@ def test_a_photo_on_every_backend(be, channels):
     photo = random.integers(0, 256, (6, 7, channels), np.uint8)
     kernel = whole_numbers(random, (3, 2)).astype(np.float32)
     expected = scipy_filter(photo.astype(np.float32), kernel, (0, 1))
-    assert_array_equal(apply_filter(photo, kernel, backend=be), expected, strict=True)
+    result = apply_filter(photo, kernel, backend=be)
+    assert_array_equal(
+        result.round() if be.accuracy == "normwise" else result, expected, strict=True
+    )
 
 
 @pytest.mark.parametrize("size", [1, 2, 3])

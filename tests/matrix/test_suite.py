@@ -57,6 +57,8 @@ def checks_for(name):
     if name == "jax" and not os.environ.get("FULL_MATRIX"):
         groups = share_for_jax()
     chosen = [check for group in groups for check in group]
+    if name == "winograd":  # the other shapes run on numba's kernels, so a sample of them will do
+        return [c for i, c in enumerate(chosen) if c.case.kernel == (3, 3) or i % 7 == 0]
     if name == "naive":
         return [c for c in chosen if not c.case.is_convolution or c.case.work <= NAIVE_WORK]
     return chosen

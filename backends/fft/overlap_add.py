@@ -1,0 +1,69 @@
+"""total += long * short, where the channels multiply as matrices: (M, K) @ (K, P) -> (M, P).
+
+A convolution is a product of spectra. The spectrum of a whole image would be slow, since it leaves
+the cache, and large. So the long signal is cut into blocks. Each is convolved by itself, which
+makes it a little longer, and the results are added up where they overlap.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+from math import prod
+from operator import add, sub
+
+import numpy as np
+import scipy.fft
+
+from convref.dtypes import Array
+
+from ..chunks import runs
+from ..sharing import BLAS
+from .signals import Signal
+from .sizes import ROOM, choose_sizes, fit_axis
+
+
+def add_convolution(total: Signal, long: Signal, short: Signal, threads: int) -> None:
+    """Add to `total`, at its own points, the convolution of the other two."""
+    sizes = choose_sizes(total, long, short)
+    groups, inner, columns = short.values.shape[-3:]
+    rows = runs(long.values.shape[-2], sizes.rows)
+    cuts = runs(groups, sizes.groups), runs(inner, sizes.inner), runs(columns, sizes.columns)
+    with BLAS.on_one_thread(wanted=inner > 1):  # its products are tiny, and the FFT has the threads
+        for g, k, p in product(*cuts):
+            for piece in short.channels(g, k, p).pieces(sizes.pieces):
+                pair = total.channels(g, slice(None), p), long.channels(g, slice(None), k)
+                _add_piece(*pair, piece, rows, sizes.lengths, threads)
+
+
+def _add_piece(
+    total: Signal, long: Signal, short: Signal, rows: list[slice], limits: list[int], threads: int
+) -> None:
+    """Transform one piece of the short signal, and use that for every block of the long one."""
+    long = long.between(map(sub, total.firsts, short.lasts), map(sub, total.lasts, short.firsts))
+    if long.is_empty:
+        return  # all that this piece meets is padding
+    spans, lengths = zip(*map(fit_axis, total.axes, long.axes, short.axes, limits))
+    axes, spectrum = range(1, 1 + len(lengths)), _spectra([short], lengths, threads)
+
+    for m in rows:
+        sums, part = (each.channels(slice(None), m, slice(None)) for each in (total, long))
+        blocks = list(part.pieces(spans))
+        channels = max(prod(part.values.shape[-3:]), prod(sums.values.shape[-3:]))
+        for some in runs(len(blocks), ROOM // (prod(lengths) * channels)):
+            spectra = _spectra(blocks[some], lengths, threads)
+            spectra = spectra * spectrum if spectra.shape[-1] == 1 else spectra @ spectrum
+            results = scipy.fft.irfftn(spectra, lengths, axes, overwrite_x=True, workers=threads)
+            for block, result in zip(blocks[some], results):
+                origin = list(map(add, block.firsts, short.firsts))
+                covered = sums.between(origin, map(add, block.lasts, short.lasts))
+                if not covered.is_empty:
+                    covered.values[...] += result[covered.cells(origin)]
+
+
+def _spectra(signals: Sequence[Signal], lengths: Sequence[int], threads: int) -> Array:
+    """Lay each signal out in zeros, from its first point on, and transform it."""
+    values = signals[0].values
+    dense = np.zeros((len(signals), *lengths, *values.shape[-3:]), values.dtype)
+    for cells, signal in zip(dense, signals):
+        cells[signal.cells(signal.firsts)] = signal.values
+    spectra: Array = scipy.fft.rfftn(dense, axes=range(1, 1 + len(lengths)), workers=threads)
+    return spectra

@@ -1,0 +1,12 @@
+"""Winograd's minimal filtering: a 3×3 convolution with 2.25 or 4 times fewer multiplications.
+
+matrices    the three transforms, derived from their interpolation points
+patches     where each patch of the input and of the output lies
+transforms  the input and output transforms, on vectors
+sweep       the loop nest, around the direct backend's inner kernel
+backend     which patch size to use, and the transform of the weights
+"""
+
+from .backend import WinogradBackend
+
+__all__ = ["WinogradBackend"]

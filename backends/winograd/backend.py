@@ -1,0 +1,114 @@
+"""Chooses a patch size by shape, transforms the weights, and falls back where it must."""
+
+from functools import cache, lru_cache, partial
+from typing import final
+
+import numpy as np
+
+from convref import Geometry
+from convref.convolution import Kernel
+from convref.dtypes import Array
+from convref.geometry import Shape
+
+from ..fallback import DirectFallback
+from ..numba_direct.host import lane_count
+from ..numba_direct.memory import round_up
+from .matrices import POINTS, TAPS, derive
+from .patches import count_patches
+from .sweep import HEIGHT, correlate
+
+# These keep scratch within the limit. F(4×4) makes the weights four times larger.
+MOST_CHANNELS = 1024  # in one group
+MOST_TRANSFORMED = 2**22  # weights: F(4×4) for 340 channels in and out, F(2×2) for 512
+
+
+@final
+class WinogradBackend(DirectFallback):
+    """F(2×2, 3×3) or F(4×4, 3×3) for the forward pass and dx, with stride and dilation 1."""
+
+    def algorithm(self, geometry: Geometry) -> str:
+        return _name(patch_size(geometry, backward=False))
+
+    def gradient_algorithms(self, geometry: Geometry) -> tuple[str, str]:
+        return _name(patch_size(geometry, backward=True)), "direct"
+
+    def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+        y: Array = self._prepare(w, bias, geometry.groups)(x, geometry)
+        return y
+
+    def _prepare(self, w: Array, bias: Array | None, groups: int) -> Kernel:
+        direct = self.direct._prepare(w, bias, groups)
+        filters = cache(
+            partial(self._transform, _grouped(w, groups))
+        )  # the patch size depends on x
+        offsets = np.zeros(len(w), w.dtype) if bias is None else bias
+
+        def convolve(x: Array, geometry: Geometry) -> Array:
+            if m := patch_size(geometry, backward=False):
+                y = np.empty(geometry.y_shape, x.dtype)
+                if correlate(y, x, filters(m), offsets, _corner(geometry, False), self.threads):
+                    return y
+            result: Array = direct(x, geometry)
+            return result
+
+        return convolve
+
+    def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
+        if m := patch_size(geometry, backward=True):
+            # dx is dy convolved with the filters turned round, and their channel axes swapped.
+            grouped = _grouped(w, geometry.groups)[..., ::-1, ::-1]
+            filters = self._transform(grouped.swapaxes(1, 2), m)
+            dx, no_bias = (
+                np.empty(geometry.x_shape, w.dtype),
+                np.zeros(geometry.in_channels, w.dtype),
+            )
+            if correlate(dx, dy, filters, no_bias, _corner(geometry, True), self.threads):
+                return dx
+        return super()._input_gradient(dy, w, geometry)
+
+    def _transform(self, w: Array, m: int) -> Array:
+        """w (G, O / G, I, 3, 3) -> G w Gᵀ, packed in the order that the inner kernel reads it."""
+        groups, outputs, inputs = w.shape[:3]
+        padded = np.zeros((groups, round_up(outputs, HEIGHT), inputs, TAPS, TAPS), w.dtype)
+        padded[:, :outputs] = w
+        taps = padded.reshape(-1, HEIGHT, inputs, TAPS * TAPS).transpose(3, 0, 2, 1)
+        return self.direct.convolve(taps, _both_axes(m).astype(w.dtype))  # 1×1, taps as channels
+
+
+@lru_cache(maxsize=256)
+def patch_size(geometry: Geometry, backward: bool) -> int | None:
+    """Return the m that needs the fewest multiplications, or None if neither covers the shape."""
+    if (geometry.kernel_size, geometry.stride, geometry.dilation) != ((TAPS, TAPS), (1, 1), (1, 1)):
+        return None
+    if max(geometry.group_in_channels, geometry.group_out_channels) > MOST_CHANNELS:
+        return None
+    source, target = (geometry.x_shape, geometry.y_shape)[:: -1 if backward else 1]
+
+    def multiplications(m: int) -> int:
+        patches = count_patches(source, target, _corner(geometry, backward), m)
+        return (m + 2) ** 2 * round_up(patches, lane_count(4))
+
+    inputs, outputs = (shape[1] // geometry.groups for shape in (source, target))
+    filters = geometry.groups * round_up(outputs, HEIGHT) * inputs
+    affordable = [m for m in POINTS if filters * (m + 2) ** 2 <= MOST_TRANSFORMED]
+    return min(affordable, key=multiplications, default=None)
+
+
+def _grouped(w: Array, groups: int) -> Array:
+    return w.reshape(groups, -1, *w.shape[1:])
+
+
+def _corner(geometry: Geometry, backward: bool) -> Shape:
+    """Return the padding above and to the left of the source."""
+    return tuple(TAPS - 1 - before if backward else before for before, _ in geometry.padding)
+
+
+@cache
+def _both_axes(m: int) -> Array:
+    """Return G ⊗ G as a 1×1 kernel. The products are exact, and then rounded once."""
+    matrix = np.array(derive(POINTS[m]).filters, object)
+    return np.kron(matrix, matrix).astype(np.float64)[..., None, None, None]
+
+
+def _name(m: int | None) -> str:
+    return "direct" if m is None else f"winograd F({m}x{m}, 3x3)"

@@ -7,12 +7,14 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 from ..compare.selection import ORACLE
 from ..registry import backend_names, get_backend
 from ..testing.expectations.bounds import ELEMENTWISE_BOUNDS
 from .contenders import TUNED_BACKEND, BackendContender, Contender
+from .filters import measure_filters
 from .launch import Request
 from .layers import Layer
 from .machine import describe_machine, measure_peaks
@@ -39,6 +41,12 @@ def serve(request: Request, report: Callable[[str, Any], None]) -> None:
         if isinstance(each, BackendContender) and each.name == TUNED_BACKEND:
             steps["overheads of a call"] = partial(measure_calls, each, rounds)
             steps["start-up times"] = partial(measure_start_up, each.name, rounds)
+
+    if "filters" in request.parts and find_spec("scipy"):
+        names = [each.name for each in contenders]
+        steps["filters"] = partial(measure_filters, names, request.threads, rounds)
+    elif "filters" in request.parts:
+        left_out["filters"] = "the filters are left out: they need SciPy"
 
     machine = describe_machine(request.threads)
     records: list[Record] = []

@@ -27,6 +27,7 @@ class Contender(Protocol):
     """Whatever is timed. A call returns arrays, channels first, or what converts to them."""
 
     name: str
+    accuracy: str
 
     def layer_calls(self, layer: Layer, operands: Operands) -> Mapping[str, Call]:
         """Return a call for each task that it can do on this layer."""
@@ -34,15 +35,15 @@ class Contender(Protocol):
     def elementwise_call(self, operation: str, *operands: Array) -> Call | None:
         """Return the call for a `Backend` method's name, if it has that operation."""
 
-    def algorithm(self, layer: Layer) -> str | None:
-        """Name its method for this layer, if that is known."""
+    def algorithm(self, layer: Layer, task: str) -> str | None:
+        """Name its method for this layer and task, if that is known."""
 
 
 class BackendContender:
     """A backend, through its public methods."""
 
     def __init__(self, backend: Backend) -> None:
-        self.backend, self.name = backend, backend.name
+        self.backend, self.name, self.accuracy = backend, backend.name, backend.accuracy
 
     def layer_calls(self, layer: Layer, operands: Operands) -> Mapping[str, Call]:
         be, options, (x, w, bias, dy) = self.backend, layer.options, operands
@@ -58,10 +59,15 @@ class BackendContender:
         return calls
 
     def elementwise_call(self, operation: str, *operands: Array) -> Call | None:
+        if self.accuracy == "normwise":
+            return None  # its algorithm has no part in these
         return partial(getattr(self.backend, operation), *operands)
 
-    def algorithm(self, layer: Layer) -> str | None:
-        return self.backend.algorithm(layer.geometry)
+    def algorithm(self, layer: Layer, task: str) -> str | None:
+        if task != "gradients":
+            return self.backend.algorithm(layer.geometry)
+        dx, dw = self.backend.gradient_algorithms(layer.geometry)
+        return dx if dx == dw else f"{dx} for dx and {dw} for dw"
 
     def _channels_last(self, layer: Layer, operands: Operands) -> Call:
         spatial = "PQRSTUVDHW"[-layer.geometry.ndim :]

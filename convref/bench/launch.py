@@ -14,7 +14,7 @@ from .layers import LAYERS, Layer
 from .peers import PEERS
 from .results import Results
 
-PARTS = ("elementwise", "overheads")
+PARTS = ("elementwise", "overheads", "filters")
 
 THREAD_SETTINGS = (
     "CONVREF_NUM_THREADS",

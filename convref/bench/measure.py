@@ -56,22 +56,23 @@ def measure_layer(layer: Layer, contenders: Sequence[Contender], rounds: int) ->
 
     def fault(contender: Contender, task: str, result: Any) -> str | None:
         if task != "gradients":
-            return fault_of(expected_y(np.float64 if task == "float64" else np.float32), result)
-        # The sums of dw and db are too long for their bound to mean much on a dense dy.
-        _, short_dw, short_db = contender.layer_calls(layer, sparse)[task]()
-        return fault_of(dx, result[0]) or fault_of(dw, short_dw) or fault_of(db, short_db)
+            pairs = [(expected_y(np.float64 if task == "float64" else np.float32), result)]
+        else:  # the sums of dw and db are too long for their bound to mean much on a dense dy
+            _, short_dw, short_db = contender.layer_calls(layer, sparse)[task]()
+            pairs = [(dx, result[0]), (dw, short_dw), (db, short_db)]
+        faults = (fault_of(right.under(contender.accuracy), actual) for right, actual in pairs)
+        return next(filter(None, faults), None)
 
-    entries = [
-        Entry(
-            Record(layer.name, task, contender.name, algorithm=contender.algorithm(layer)),
-            call,
-            partial(fault, contender, task),
-        )
-        for contender in contenders
-        for task, call in contender.layer_calls(layer, operands).items()
-    ]
     seconds = expected_y(np.float32).naive.estimated_seconds
-    records = [Record(layer.name, "forward", ORACLE, seconds, estimated=True)]
+    records, entries = [Record(layer.name, "forward", ORACLE, seconds, estimated=True)], []
+    for contender in contenders:
+        for task, call in contender.layer_calls(layer, operands).items():
+            method = contender.algorithm(layer, task)
+            record = Record(layer.name, task, contender.name, algorithm=method)
+            if (contender.accuracy, method) == ("normwise", "direct"):
+                records.append(replace(record, fallback=True))
+            else:
+                entries.append(Entry(record, call, partial(fault, contender, task)))
     records += verify_and_time(entries, rounds)
     flops = layer.geometry.flops
     return [

@@ -15,6 +15,8 @@ TORCH, TORCH_CHANNELS_LAST, ONNX_RUNTIME = "torch", "torch-nhwc", "onnxruntime"
 class Torch:
     """PyTorch. For channels last, operands are converted before the timing starts."""
 
+    accuracy = "componentwise"
+
     def __init__(self, threads: int, channels_last: bool = False) -> None:
         self.name = TORCH_CHANNELS_LAST if channels_last else TORCH
         self._torch = import_module("torch")
@@ -53,14 +55,14 @@ class Torch:
         function = others.get(operation) or getattr(torch, operation)
         return partial(function, *map(torch.from_numpy, operands)) if self.name == TORCH else None
 
-    def algorithm(self, layer: Layer) -> None:
+    def algorithm(self, layer: Layer, task: str) -> None:
         return None
 
 
 class OnnxRuntime:
     """ONNX Runtime, on a model of one Conv node whose weights are constants that it may pack."""
 
-    name = ONNX_RUNTIME
+    name, accuracy = ONNX_RUNTIME, "componentwise"
 
     def __init__(self, threads: int) -> None:
         self._onnx, self._runtime = import_module("onnx"), import_module("onnxruntime")
@@ -93,7 +95,7 @@ class OnnxRuntime:
     def elementwise_call(self, operation: str, *operands: Array) -> None:
         return None
 
-    def algorithm(self, layer: Layer) -> None:
+    def algorithm(self, layer: Layer, task: str) -> None:
         return None
 
 

@@ -8,6 +8,7 @@ from .layers import Layer
 
 ELEMENTWISE = "elementwise"  # the task of records whose subject is an operation, not a layer
 OVERHEAD = "overhead"
+FILTER = "filter"
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Record:
 
     Attributes:
         subject: A layer's name, an elementwise operation or an overhead.
-        task: `forward`, `prepared`, `gradients`, `nhwc`, `float64`, `elementwise` or `overhead`.
+        task: `forward`, `prepared`, `gradients`, `nhwc`, `float64`, or the name of a part.
         contender: A backend or a peer.
         seconds: The median over the rounds.
         spread: Half the range of the rounds, as a share of `seconds`.
@@ -24,6 +25,7 @@ class Record:
         gflops: The direct method's operations per nanosecond, whichever method ran.
         scratch_bytes: The peak of memory during a call, its results aside.
         algorithm: The method that a backend says it used.
+        fallback: Whether a backend left this layer to a direct kernel. It was then not timed.
         estimated: Whether the time is scaled up from a sample, as naive's is.
         problem: Why the result failed verification. It was then not timed.
     """
@@ -37,6 +39,7 @@ class Record:
     gflops: float | None = None
     scratch_bytes: int | None = None
     algorithm: str | None = None
+    fallback: bool = False
     estimated: bool = False
     problem: str | None = None
 

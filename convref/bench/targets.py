@@ -7,10 +7,13 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from .contenders import TUNED_BACKEND
+from .filters import FFT_BACKEND, NDIMAGE, PHOTO, SIGNAL
 from .peers import PEERS, TORCH
-from .results import ELEMENTWISE, OVERHEAD, Results
+from .results import ELEMENTWISE, FILTER, OVERHEAD, Results
 
 Times = dict[str, float]
+
+DENSE_3X3 = ("cifar-3x3", "resnet-56", "resnet-14")
 
 
 class Target(NamedTuple):
@@ -34,7 +37,8 @@ class Target(NamedTuple):
 
 def targets(results: Results) -> list[Target]:
     """Return each target that the run has the figures for."""
-    return [*_layer_targets(results), *_overhead_targets(results.times(OVERHEAD, TUNED_BACKEND))]
+    overheads = _overhead_targets(results.times(OVERHEAD, TUNED_BACKEND))
+    return [*_layer_targets(results), *overheads, *_other_targets(results)]
 
 
 def fastest_peer(results: Results) -> Times:
@@ -91,6 +95,23 @@ def _overhead_targets(times: Times) -> Iterator[Target]:
         if subject in times and baseline in times:
             what = f"{subject}: time over {baseline.removesuffix(', forward')}"
             yield Target(what, times[subject] / times[baseline], "<=", goal)
+
+
+def _other_targets(results: Results) -> Iterator[Target]:
+    def among(times: Times, subjects: Iterable[str]) -> Times:
+        return {subject: times[subject] for subject in subjects if subject in times}
+
+    what, times = "apply_filter: speed over scipy.ndimage", results.times
+    photo = among(times(FILTER, TUNED_BACKEND), [PHOTO])
+    yield from _ratio(what, times(FILTER, NDIMAGE), photo, ">=", 3)
+
+    what = "winograd prepared, dense 3x3: speed over the fastest peer"
+    best, winograd = fastest_peer(results), times("prepared", "winograd")
+    yield from _ratio(what, among(best, DENSE_3X3), among(winograd, DENSE_3X3), ">=", 1.8)
+    for subject, seconds in times(FILTER, FFT_BACKEND).items():
+        if all(subject in times(FILTER, name) for name in SIGNAL):
+            fastest = min(times(FILTER, name)[subject] for name in SIGNAL)
+            yield Target(f"fft, {subject}: speed over scipy.signal", fastest / seconds, ">=", 1)
 
 
 def _ratio(

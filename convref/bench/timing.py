@@ -15,6 +15,8 @@ Key = TypeVar("Key", bound=Hashable)
 
 VISIT_SECONDS = 0.01
 SPARE_BYTES = 2**29
+LONG_CALL = 0.05  # seconds; such a call averages out its own noise, and needs fewer rounds
+FEWEST_ROUNDS = 3
 IDLE_WINDOW = 0.004
 LONGEST_WAIT = 0.4
 
@@ -32,6 +34,8 @@ def interleave(calls: Mapping[Key, Call], rounds: int) -> dict[Key, Timing]:
     samples: dict[Key, list[float]] = {key: [] for key in calls}
     for _ in range(rounds):
         for key, call in calls.items():
+            if len(samples[key]) >= FEWEST_ROUNDS and min(samples[key]) > LONG_CALL:
+                continue
             wait_until_idle()
             samples[key].append(_visit(call))
     return {
@@ -65,7 +69,7 @@ def _touch_free_memory() -> None:
 def _visit(call: Call) -> float:
     # The first call wakes the threads and warms the caches. That is noise only in a long call.
     times = [time_once(call)[1]]
-    if times[0] > 3 * VISIT_SECONDS:
+    if times[0] > LONG_CALL:
         return times[0]
     while len(times) < 3 or sum(times) < VISIT_SECONDS:
         times.append(time_once(call)[1])

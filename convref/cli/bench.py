@@ -24,7 +24,7 @@ from .output import EXIT_DISAGREEMENT, one_line_errors, print_json, progress, sa
 if TYPE_CHECKING:
     from ..bench import Layer
 
-NAMES_HELP = "Built-in layers such as resnet-56, or elementwise, or overheads. The default is all."
+NAMES_HELP = "Built-in layers such as resnet-56; elementwise, overheads or filters. Default: all."
 X_HELP = "Time a layer of your own, whose input has this shape, as in 8,64,56,56."
 W_HELP = "The shape of that layer's weights, as in 64,64,3,3."
 PLOT_HELP = "Draw bars per layer and a roofline in this .png, .svg or .pdf file."

@@ -46,8 +46,13 @@ def _print_layer(results: Results, records: list[Record]) -> None:
         speed = _number(each.gflops, ".3g"), _number(results.share_of_peak(each), ".0%")
         table.add_row(*map(cell, (*words, *_time(each), *speed, *_costs(each))))
     print_table(table)
-    methods = {each.contender: each.algorithm for each in records if each.algorithm}
-    say("Methods: " + "; ".join(f"{name}: {method}" for name, method in methods.items()))
+    methods: dict[str, dict[str, None]] = {}
+    for each in records:
+        if each.algorithm:
+            method = "not covered, so direct and not timed" if each.fallback else each.algorithm
+            methods.setdefault(each.contender, {})[method] = None
+    for name, used in methods.items():
+        say(f"  {name}: {'; '.join(used)}")
 
 
 def _print_part(name: str, records: list[Record]) -> None:
@@ -79,6 +84,8 @@ def _print_machine(results: Results) -> None:
 
 
 def _time(record: Record) -> tuple[str, str]:
+    if record.fallback:
+        return "(direct)", "-"
     if record.seconds is None:
         return "WRONG", "-"
     return "~" * record.estimated + duration(record.seconds), _number(record.spread, ".0%")

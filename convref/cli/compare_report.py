@@ -44,10 +44,19 @@ def print_report(job: Job, selection: Selection, report: Report) -> None:
     say("compile: the first call's extra time, cold memory included; - if too small.")
     if any(each.estimated for each in report.measurements):
         say("~: an estimate, since naive computed a sample; numpy in float64 gave the rest.")
+    _print_algorithms(report)
     for reason in selection.left_out.values():
         say(f"Left out: {reason}")
     say()
     _print_verdict(selection, report)
+
+
+def _print_algorithms(report: Report) -> None:
+    if any(each.algorithm == "direct" for each in report.measurements):
+        say("*: this ran on a direct kernel, not by the backend's own algorithm.")
+    for each in report.measurements:
+        if each.algorithm not in (None, "direct"):
+            say(f"{each.backend} ran {each.operation} by {each.algorithm}, to the normwise bound.")
 
 
 def _names(selection: Selection) -> list[str]:
@@ -81,7 +90,7 @@ def _row(each: Measurement) -> list[Text]:
     extra = each.compile_seconds or 0
     return [
         cell(each.operation, "dim"),
-        cell(each.backend),
+        cell(each.backend + "*" * (each.algorithm == "direct")),
         cell("NO", "bold red") if each.problem else cell("yes", "green"),
         cell(_share(each.share_of_bound)),
         cell(duration(each.seconds)),

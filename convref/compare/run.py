@@ -1,7 +1,7 @@
 """Times each operation on each backend, and checks its result against naive's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 import numpy as np
@@ -10,7 +10,7 @@ from ..backend import Backend
 from ..dtypes import Array
 from ..testing import Expectation
 from .job import Job
-from .operations import OPERATION_NAMES, Operation, operations
+from .operations import GRADIENTS, OPERATION_NAMES, Operation, operations
 from .selection import ORACLE, Selection
 
 MAX_REPEATS = 10
@@ -27,6 +27,7 @@ class Measurement:
         speedup: Naive's time over this one.
         estimated: Whether naive's time, and so the speed-up, is scaled up from a sample.
         compile_seconds: How much longer the first call took.
+        algorithm: The method that ran, on a backend that has a direct kernel to fall back on.
         problem: Where the result is wrong, or what the call raised.
     """
 
@@ -37,6 +38,7 @@ class Measurement:
     speedup: float | None = None
     estimated: bool = False
     compile_seconds: float | None = None
+    algorithm: str | None = None
     problem: str | None = None
 
 
@@ -72,12 +74,22 @@ def compare_backends(
         measurements.append(_measure_oracle(operation, expectation))
         for backend in selection.backends:
             show_progress(f"{operation.name} on {backend.name}", len(measurements), total)
-            measurements.append(_measure(operation, backend, expectation))
+            measurement = _measure(operation, backend, expectation)
+            measurements.append(replace(measurement, algorithm=_algorithm(job, operation, backend)))
         if operation.name == "convolve":
             with np.errstate(over="ignore"):
                 output = expectation.values.astype(job.x.dtype)
         del expectation  # several times the input's size: free it before the next is made
     return Report(measurements, output)
+
+
+def _algorithm(job: Job, operation: Operation, backend: Backend) -> str | None:
+    if backend.accuracy != "normwise":
+        return None
+    if operation.name == "convolve":  # the only operation that sees the input's NaNs
+        return backend.algorithm(job.geometry) if np.isfinite(job.x).all() else "direct"
+    methods = dict(zip(GRADIENTS, backend.gradient_algorithms(job.geometry)))
+    return methods.get(operation.name, "direct")
 
 
 def _measure_oracle(operation: Operation, expectation: Expectation) -> Measurement:
@@ -92,7 +104,7 @@ def _measure(operation: Operation, backend: Backend, expectation: Expectation) -
         start = perf_counter()
         result = operation.call(backend)
         first_call = perf_counter() - start
-        comparison = expectation.compare(result)
+        comparison = expectation.under(backend.accuracy).compare(result)
         del result
         seconds = _fastest_call(operation, backend)
     except Exception as error:  # a crash is a finding, and the other backends still run

@@ -113,12 +113,13 @@ class Step:
 
     name: str
     convolve: Callable
+    accuracy = "componentwise"
 
     def layer_calls(self, layer, operands):
         x, w, bias, _ = operands
         return {"forward": partial(self.convolve, x, w, bias, padding=layer.geometry.padding)}
 
-    def algorithm(self, layer):
+    def algorithm(self, layer, task):
         return "direct"
 
 

@@ -9,7 +9,7 @@ from mkdocs.structure.files import File
 
 from convref.bench import Results, targets
 from convref.bench.plots import draw
-from convref.bench.results import ELEMENTWISE
+from convref.bench.results import ELEMENTWISE, FILTER
 from convref.bench.targets import fastest_peer
 
 SAVED = Path(__file__).parents[1] / "data" / "bench.json"
@@ -72,6 +72,10 @@ def gflops(record):
     return f"{record.gflops:.0f}"
 
 
+def milliseconds(record):
+    return f"{record.seconds * 1e3:,.2f}"
+
+
 def layers():
     best, prepared = fastest_peer(RESULTS), RESULTS.times("prepared", "numba")
 
@@ -91,5 +95,6 @@ PARTS = {
     "layers": layers,
     "forward": lambda: by_subject(["forward", "prepared"], gflops),
     "gradients": lambda: by_subject(["gradients"], gflops),
-    "elementwise": lambda: by_subject([ELEMENTWISE], lambda record: f"{record.seconds * 1e3:.2f}"),
+    "elementwise": lambda: by_subject([ELEMENTWISE], milliseconds),
+    "filters": lambda: by_subject([FILTER], milliseconds),
 }

@@ -1,7 +1,7 @@
 """The benchmark times only what it has verified, and does its arithmetic right."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -46,6 +46,17 @@ def test_a_wrong_result_is_reported_and_not_timed(task, spoil, problem):
     assert [record.task for record in records if record.seconds is None] == [task]
     (found,) = [record.problem for record in records if record.problem]
     assert found.startswith(problem)
+
+
+def test_a_layer_that_an_algorithm_does_not_cover_is_not_credited_to_it():
+    contender = BackendContender(convref.get_backend("winograd"))
+    _, *records = measure_layer(replace(LAYER, stride=2), [contender], rounds=1)
+    assert {(each.fallback, each.algorithm, each.seconds) for each in records} == {
+        (True, "direct", None)
+    }
+    _, forward, _, gradients = measure_layer(LAYER, [contender], rounds=1)
+    assert (forward.algorithm, forward.problem) == ("winograd F(4x4, 3x3)", None)
+    assert gradients.algorithm == "winograd F(4x4, 3x3) for dx and direct for dw"
 
 
 def test_gflops_count_two_operations_a_term_and_two_passes_for_gradients():

@@ -36,7 +36,7 @@ def test_the_table_fits_a_terminal():
     assert done.returncode == 0, done.stderr
     assert "lenet-5x5: x (64, 6, 14, 14), w (16, 6, 5, 5), y (64, 16, 10, 10)" in done.stdout
     rows = [line for line in done.stdout.splitlines() if line.split()[1:2] == ["numpy"]]
-    assert "Methods: numpy: im2col" in done.stdout
+    assert "  numpy: im2col" in done.stdout
     assert len(rows) == 3
     assert max(map(len, rows)) <= 80
 

@@ -1,0 +1,69 @@
+"""Filters on one large photo or signal, beside SciPy."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import Array
+from ..filtering import apply_filter
+from ..registry import get_backend
+from ..testing import Expectation, NaiveWork
+from ..testing.expectations.bounds import TRANSFORM_ROUNDINGS, unit_roundoff
+from .contenders import TUNED_BACKEND
+from .measure import Entry, fault_of, verify_and_time
+from .results import FILTER, Record
+
+PHOTO = "5x5 on a 12 MP photo"
+LARGE_KERNELS = {
+    "63x63 on 2048x2048": ((2048, 2048), (63, 63)),
+    "4,097 taps on 1,000,000": ((1_000_000,), (4097,)),
+}
+FFT_BACKEND, NDIMAGE, SIGNAL = "fft", "ndimage", ("fftconvolve", "oaconvolve")
+
+
+def measure_filters(names: Sequence[str], threads: int, rounds: int) -> Iterator[Record]:
+    """Time `apply_filter` and the `fft` backend, if their backends are among the names."""
+    if TUNED_BACKEND in names:
+        yield from verify_and_time(_photo(threads), rounds)
+    for subject in LARGE_KERNELS if FFT_BACKEND in names else ():
+        with import_module("scipy.fft").set_workers(threads):
+            yield from verify_and_time(_large_kernel(subject, threads), rounds)
+
+
+def _photo(threads: int) -> list[Entry]:
+    rng, backend = np.random.default_rng(0), get_backend(TUNED_BACKEND, threads=threads)
+    photo, kernel = rng.random((3000, 4000, 3), np.float32), rng.random((5, 5), np.float32)
+    wide = apply_filter(photo.astype(np.float64), kernel, backend=backend)
+    calls = {
+        TUNED_BACKEND: partial(apply_filter, photo, kernel, backend=backend),
+        NDIMAGE: partial(import_module("scipy.ndimage").correlate, photo, kernel[..., None]),
+    }
+    return _entries(PHOTO, calls, _expectation(wide, photo, kernel, kernel.size + 2))
+
+
+def _large_kernel(subject: str, threads: int) -> list[Entry]:
+    rng, signal = np.random.default_rng(0), import_module("scipy.signal")
+    x, w = (rng.standard_normal(shape, np.float32) for shape in LARGE_KERNELS[subject])
+
+    def convolve(backend: Any, x: Array) -> Any:
+        return backend.convolve(x[None], w[None, None], padding="same")[0]
+
+    direct, fft = (get_backend(name, threads=threads) for name in (TUNED_BACKEND, FFT_BACKEND))
+    calls = {FFT_BACKEND: partial(convolve, fft, x), TUNED_BACKEND: partial(convolve, direct, x)}
+    calls |= {name: partial(getattr(signal, name), x, np.flip(w), "same") for name in SIGNAL}
+    wide = convolve(direct, x.astype(np.float64))
+    return _entries(subject, calls, _expectation(wide, x, w, TRANSFORM_ROUNDINGS))
+
+
+def _expectation(wide: Array, x: Array, w: Array, roundings: int) -> Expectation:
+    """The direct kernel in float64 stands in for the oracle, which would take minutes here."""
+    allowed = roundings * unit_roundoff(x.dtype) * np.abs(x).max() * np.abs(w).sum()
+    return Expectation("y", wide, np.full(wide.shape, allowed), x.dtype, NaiveWork(0, 0, 1))
+
+
+def _entries(subject: str, calls: dict[str, Any], expectation: Expectation) -> list[Entry]:
+    fault = partial(fault_of, expectation)
+    return [Entry(Record(subject, FILTER, name), call, fault) for name, call in calls.items()]

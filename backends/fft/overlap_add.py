@@ -14,6 +14,7 @@ import numpy as np
 import scipy.fft
 
 from convref.dtypes import Array
+from convref.threads import share_work
 
 from ..chunks import runs
 from ..sharing import BLAS
@@ -27,7 +28,7 @@ def add_convolution(total: Signal, long: Signal, short: Signal, threads: int) ->
     groups, inner, columns = short.values.shape[-3:]
     rows = runs(long.values.shape[-2], sizes.rows)
     cuts = runs(groups, sizes.groups), runs(inner, sizes.inner), runs(columns, sizes.columns)
-    with BLAS.on_one_thread(wanted=inner > 1):  # its products are tiny, and the FFT has the threads
+    with BLAS.on_one_thread(wanted=inner > 1):  # its products are too small to share
         for g, k, p in product(*cuts):
             for piece in short.channels(g, k, p).pieces(sizes.pieces):
                 pair = total.channels(g, slice(None), p), long.channels(g, slice(None), k)
@@ -42,21 +43,39 @@ def _add_piece(
     if long.is_empty:
         return  # all that this piece meets is padding
     spans, lengths = zip(*map(fit_axis, total.axes, long.axes, short.axes, limits))
-    axes, spectrum = range(1, 1 + len(lengths)), _spectra([short], lengths, threads)
-
+    spectrum = _spectra([short], lengths, threads)
+    batches = []
     for m in rows:
         sums, part = (each.channels(slice(None), m, slice(None)) for each in (total, long))
         blocks = list(part.pieces(spans))
         channels = max(prod(part.values.shape[-3:]), prod(sums.values.shape[-3:]))
-        for some in runs(len(blocks), ROOM // (prod(lengths) * channels)):
-            spectra = _spectra(blocks[some], lengths, threads)
-            spectra = spectra * spectrum if spectra.shape[-1] == 1 else spectra @ spectrum
-            results = scipy.fft.irfftn(spectra, lengths, axes, overwrite_x=True, workers=threads)
-            for block, result in zip(blocks[some], results):
+        fit = ROOM // (prod(lengths) * channels)
+        batches += [(sums, blocks[some]) for some in runs(len(blocks), fit)]
+
+    # Each thread convolves a batch. Their results overlap, so they are then added in order.
+    for wave in runs(len(batches), threads):
+        results = _convolve_all([blocks for _, blocks in batches[wave]], spectrum, lengths, threads)
+        for (sums, blocks), batch in zip(batches[wave], results):
+            for block, result in zip(blocks, batch):
                 origin = list(map(add, block.firsts, short.firsts))
                 covered = sums.between(origin, map(add, block.lasts, short.lasts))
                 if not covered.is_empty:
                     covered.values[...] += result[covered.cells(origin)]
+
+
+def _convolve_all(
+    batches: list[list[Signal]], spectrum: Array, lengths: Sequence[int], threads: int
+) -> list[Array]:
+    """Return the circular convolution of every block with the signal that has this spectrum."""
+    axes, workers, results = range(1, 1 + len(lengths)), threads // len(batches), {}
+
+    def convolve(index: int) -> None:
+        spectra = _spectra(batches[index], lengths, workers)
+        spectra = spectra * spectrum if spectra.shape[-1] == 1 else spectra @ spectrum
+        results[index] = scipy.fft.irfftn(spectra, lengths, axes, overwrite_x=True, workers=workers)
+
+    share_work(convolve, len(batches), threads)
+    return [results[index] for index in range(len(batches))]
 
 
 def _spectra(signals: Sequence[Signal], lengths: Sequence[int], threads: int) -> Array:

@@ -10,7 +10,7 @@ from .signals import Signal
 
 ROOM = 2**19  # numbers in one dense array: its blocks, cells and channels together
 BLOCK_CELLS = 2**15  # a block that stays in the level 2 cache
-KERNELS_PER_BLOCK = 6  # along an axis, since one kernel's length is wasted in each block
+KERNELS_PER_BLOCK = 8  # along an axis, since one kernel's length is wasted in each block
 
 
 class Sizes(NamedTuple):

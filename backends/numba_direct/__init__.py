@@ -8,6 +8,7 @@ Read the files in this order:
     sweep            the loop nest of the forward pass and the input gradient
     weight_gradient  the loop nest of the weight gradient
     blocking         the block sizes of both
+    depthwise        a kernel of its own for layers too thin to repay packing
     formulas         activations and arithmetic, which `elementwise` applies to arrays
 
 The others are tools: `vectors`, `memory`, `schedule`, `transposes`, `peak`, `jit` and `host`.

@@ -39,7 +39,7 @@ def load_up_to(array: Array, index: int, count: int, fill: float) -> Vector:
     """Load a vector, of which only the first `count` numbers may exist."""
     if count >= lanes(array):
         return load(array, index)
-    return load_masked(array, index, count, fill)
+    return load_masked(array, index, count, fill, 0)
 
 
 @inline
@@ -48,4 +48,4 @@ def store_up_to(array: Array, index: int, count: int, vector: Vector) -> None:
     if count >= lanes(array):
         store(array, index, vector)
     else:
-        store_masked(array, index, count, vector, 0)
+        store_masked(array, index, count, vector)

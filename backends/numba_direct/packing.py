@@ -124,7 +124,7 @@ def copy(target: Array, target_step: int, source: Array, source_step: int, count
         while count - done > lanes(source):
             store(target, done, load(source, done))
             done += lanes(source)
-        store_masked(target, done, count - done, load_masked(source, done, count - done, 0), 0)
+        store_masked(target, done, count - done, load_masked(source, done, count - done, 0, 0))
     elif target_step == 1 and source_step == 2 and count > lanes(source):
         halves, last = registers(source, ((0, 1), (0,))), count - lanes(source)
         for done in range(0, last, lanes(source)):

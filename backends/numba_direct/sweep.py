@@ -15,6 +15,7 @@ from convref import Geometry
 from convref.convolution import Kernel
 from convref.dtypes import Array
 
+from . import depthwise
 from .blocking import Needs, Sweep, plan_sweep
 from .grid import reads_every_phase
 from .jit import compiled_for, inline, kernel
@@ -30,6 +31,8 @@ def prepare(w: Array, bias: Array | None, threads: int) -> Kernel:
     weights = flat_input(w), flat_input(np.zeros(len(w), w.dtype) if bias is None else bias)
 
     def convolve(x: Array, geometry: Geometry) -> Array:
+        if depthwise.covers(geometry):
+            return depthwise.convolve(x, *weights, geometry, threads)
         y = np.empty(geometry.y_shape, x.dtype)
         _run(y, x, *weights, *plan_sweep(geometry, x.itemsize, threads, False))
         return y
@@ -39,6 +42,8 @@ def prepare(w: Array, bias: Array | None, threads: int) -> Kernel:
 
 def input_gradient(dy: Array, w: Array, geometry: Geometry, threads: int) -> Array:
     """dy (N, O, *output_size), w (O, I, *kernel_size) -> dx (N, C, *input_size)."""
+    if depthwise.covers(geometry):
+        return depthwise.input_gradient(dy, w, geometry, threads)
     sweep, needs = plan_sweep(geometry, dy.itemsize, threads, True)
     new = np.empty if reads_every_phase(geometry, sweep.target) else np.zeros
     dx, no_bias = new(geometry.x_shape, dy.dtype), np.zeros(geometry.in_channels, dy.dtype)
@@ -119,7 +124,7 @@ def _cover(
     """Cover one phase's target runs with tiles, and skip the gaps that no tile reaches into."""
     first, last = sweep.first_terms[phase], sweep.first_terms[phase + 1]
     w_offsets, x_offsets = sweep.w_offsets[first:last], sweep.x_offsets[first:last]
-    width, one_column = len(tile[1]) * lanes(w), (tile[0], (0,))
+    columns, narrow = len(tile[1]), (tile[0], (0, 1))
     index = 0
     for run in range(len(runs)):
         start, count = runs[run, 0], runs[run, 2]
@@ -129,9 +134,10 @@ def _cover(
         while index < start + count:
             sums = tail(results, index)
             terms = (w, sweep.w_pitch, w_offsets, tail(packed, index), x_offsets)
-            if 2 * (length - index) > width:
+            vectors_left = ceil_div(length - index, lanes(w))
+            if vectors_left <= 2 or vectors_left == columns + 1:  # end without a near-empty tile
+                weighted_sums(sums, sweep.results_pitch, narrow, rows, bias, *terms)
+                index += 2 * lanes(w)
+            else:
                 weighted_sums(sums, sweep.results_pitch, tile, rows, bias, *terms)
-                index += width
-            else:  # the band's last few positions would leave most of a tile empty
-                weighted_sums(sums, sweep.results_pitch, one_column, rows, bias, *terms)
-                index += lanes(w)
+                index += columns * lanes(w)

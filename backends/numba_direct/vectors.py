@@ -77,9 +77,10 @@ def _address(context: Any, builder: Any, kind: Any, values: Any, count: Any) -> 
     array, index = values[:2]
     view = context.make_array(kind)(context, builder, array)
     if CHECK_BOUNDS:
-        for end in (index, builder.add(index, builder.sub(count, INT64(1)))):
-            cgutils.do_boundscheck(context, builder, end, view.nitems)
-    return builder.gep(view.data, [index], inbounds=True)
+        with builder.if_then(builder.icmp_signed("!=", count, INT64(0))):
+            for end in (index, builder.add(index, builder.sub(count, INT64(1)))):
+                cgutils.do_boundscheck(context, builder, end, view.nitems)
+    return builder.gep(view.data, [index])
 
 
 def _lane_range(builder: Any, first: Any, count: Any, lanes: int) -> Any:
@@ -144,36 +145,36 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> tuple[Any, Emitter]:
 
 
 @instruction
-def load_masked(_: Any, array: Any, index: Any, count: Any, fill: Any) -> tuple[Any, Emitter]:
-    """Return `array[index : index + count]`, with `fill` in the other lanes. 0 < count <= lanes."""
+def load_masked(
+    _: Any, array: Any, index: Any, count: Any, fill: Any, first: Any
+) -> tuple[Any, Emitter]:
+    """Return `array[index : index + count]` from lane `first` on, with `fill` in the others."""
     vector = VectorType(array.dtype)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         address = _address(context, builder, array, values, values[2])
+        address = builder.gep(address, [builder.neg(values[4])])
         address = builder.bitcast(address, vector.llvm.as_pointer())
-        mask = _lane_range(builder, INT64(0), values[2], vector.lanes)
+        mask = _lane_range(builder, values[4], values[2], vector.lanes)
         others = _as_vector(context, builder, values[3], fill, vector)
         name = f"llvm.masked.load.{vector.suffix}.p0"
         return _call(builder, name, vector.llvm, [address, INT32(1), mask, others])
 
-    return vector(array, types.int64, types.int64, fill), emit
+    return vector(array, types.int64, types.int64, fill, types.int64), emit
 
 
 @instruction
-def store_masked(
-    _: Any, array: Any, index: Any, count: Any, vector: Any, first: Any
-) -> tuple[Any, Emitter]:
-    """Set `array[index : index + count]` from a vector's lanes, from lane `first` on."""
+def store_masked(_: Any, array: Any, index: Any, count: Any, vector: Any) -> tuple[Any, Emitter]:
+    """Set `array[index : index + count]` from a vector's first lanes."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         address = _address(context, builder, array, values, values[2])
-        address = builder.gep(address, [builder.neg(values[4])])
         address = builder.bitcast(address, vector.llvm.as_pointer())
-        mask = _lane_range(builder, values[4], values[2], vector.lanes)
+        mask = _lane_range(builder, INT64(0), values[2], vector.lanes)
         name = f"llvm.masked.store.{vector.suffix}.p0"
         _call(builder, name, ir.VoidType(), [values[3], address, INT32(1), mask])
 
-    return types.void(array, types.int64, types.int64, vector, types.int64), emit
+    return types.void(array, types.int64, types.int64, vector), emit
 
 
 @instruction

@@ -97,6 +97,19 @@ def test_channels_last_is_transposed_exactly(shape, dtype):
     np.testing.assert_array_equal(y, x + bias, strict=True)
 
 
+@pytest.mark.parametrize("taps", [3, 5, 7])
+def test_depthwise_planes_at_every_edge_and_padding(taps):
+    rng, backends = np.random.default_rng(taps), ("numba", "numpy")
+    for turn in range(60):
+        options = {"groups": 3, "padding": rng.integers(0, 25 if turn % 3 == 0 else 4, (2, 2))}
+        shapes = (2, 3, *rng.integers(taps + 3, 45, 2)), (3, 1, taps, taps), (3,)
+        y_shape = convref.output_shape(*shapes[:2], **options)
+        arrays = [rng.integers(-3, 4, shape).astype(np.float32) for shape in (*shapes, y_shape)]
+        results = [everything(convref.get_backend(name), *arrays, options) for name in backends]
+        for actual, right in zip(*results):
+            np.testing.assert_array_equal(actual, right, strict=True)
+
+
 def test_one_sample_gives_every_thread_work():
     geometry = Geometry((1, 512, 7, 7), (512, 512, 3, 3), (1, 1), ((1, 1), (1, 1)), (1, 1))
     sweep, needs = plan_sweep(geometry, 4, 16, False)

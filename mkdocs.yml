@@ -22,6 +22,7 @@ hooks:
   - docs/hooks/scores.py
   - docs/hooks/benchmarks.py
   - docs/hooks/ladder.py
+  - docs/hooks/trade_offs.py
   - docs/hooks/source.py
   - docs/hooks/maths.py
 exclude_docs: |

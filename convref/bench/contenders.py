@@ -53,6 +53,8 @@ class BackendContender:
             "prepared": partial(prepared, x),
             "gradients": partial(be.convolve_gradient, x, w, dy, **options),
         }
+        if type(be)._prepare is Backend._prepare:
+            del calls["prepared"]  # it packs nothing, so this would time the same kernel twice
         if self.name == TUNED_BACKEND:
             calls["nhwc"] = self._channels_last(layer, operands)
             calls["float64"] = partial(prepared, x.astype(np.float64))

@@ -14,7 +14,7 @@ Call = Callable[[], Any]
 Key = TypeVar("Key", bound=Hashable)
 
 VISIT_SECONDS = 0.01
-SPARE_BYTES = 2**29
+SPARE_BYTES = 2**28
 LONG_CALL = 0.05  # seconds; such a call averages out its own noise, and needs fewer rounds
 FEWEST_ROUNDS = 3
 IDLE_WINDOW = 0.004

@@ -34,7 +34,7 @@ def crash(_):
     ("task", "spoil", "problem"),
     [
         ("forward", lambda y: y.astype(np.float16).astype(np.float32), "y["),
-        ("prepared", crash, "raised RuntimeError: no kernel"),
+        ("forward", crash, "raised RuntimeError: no kernel"),
         ("gradients", lambda g: g._replace(dx=g.dx[..., ::-1]), "dx["),
         ("gradients", lambda g: g._replace(dw=0 * g.dw), "dw["),
         ("gradients", lambda g: g._replace(db=0 * g.db), "db["),

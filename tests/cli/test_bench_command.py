@@ -18,11 +18,11 @@ def test_a_layer_of_your_own_as_json_and_a_plot(tmp_path):
     assert done.returncode == 0, done.stderr
     document = json.loads(done.stdout)
     timed = {(each["contender"], each["task"]) for each in document["records"] if each["seconds"]}
-    tasks = ["forward", "prepared", "gradients"]
+    tasks = ["forward", "gradients"]
     assert timed == {
         ("naive", "forward"),
         *[("numpy", task) for task in tasks],
-        *[("numba", task) for task in [*tasks, "nhwc", "float64"]],
+        *[("numba", task) for task in [*tasks, "prepared", "nhwc", "float64"]],
     }
     settings = document["machine"]["settings"]
     assert (settings["OPENBLAS_NUM_THREADS"], settings["MALLOC_MMAP_MAX_"]) == ("1", "0")
@@ -37,7 +37,7 @@ def test_the_table_fits_a_terminal():
     assert "lenet-5x5: x (64, 6, 14, 14), w (16, 6, 5, 5), y (64, 16, 10, 10)" in done.stdout
     rows = [line for line in done.stdout.splitlines() if line.split()[1:2] == ["numpy"]]
     assert "  numpy: im2col" in done.stdout
-    assert len(rows) == 3
+    assert len(rows) == 2
     assert max(map(len, rows)) <= 80
 
 

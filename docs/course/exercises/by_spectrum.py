@@ -1,0 +1,19 @@
+"""Chapter 11: convolve by multiplying spectra.
+
+The result has the right shape, but two things are wrong. Which way round does
+a product of spectra apply the kernel? And which cells has the wrapping spoiled?
+
+convref check by_spectrum.py:convolve --accuracy normwise --skip nan --max-terms 1000000
+"""
+
+import numpy as np
+
+
+def convolve(x, w):
+    """x (N, C, H, W), w (O, C, A, B) -> y (N, O, H - A + 1, W - B + 1)."""
+    size = x.shape[2:]
+    rows, columns = np.subtract(size, w.shape[2:]) + 1
+    inputs = np.fft.rfft2(x, size)
+    filters = np.fft.rfft2(w, size)
+    circular = np.fft.irfft2(np.einsum("nchw,ochw->nohw", inputs, filters), size)
+    return circular[:, :, :rows, :columns].astype(x.dtype)

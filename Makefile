@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The theme warns about MkDocs 2, which the docs extra rules out.
 export NO_MKDOCS_2_WARNING := 1
 
-.PHONY: demo bench peers test test-checked test-docs test-examples test-packaging test-peers test-site lint docs serve
+.PHONY: demo bench peers test test-checked test-docs test-examples test-matrix test-packaging test-peers test-site lint docs serve
 
 demo: .venv/has-test  ## Compare the backends on scikit-image's photo of a cat
 	$(BIN)/convref compare "$$($(BIN)/python -c 'import skimage.data; print(skimage.data.data_dir)')/chelsea.png"
@@ -21,6 +21,9 @@ test-checked: .venv/has-test  ## The compiled kernels at each vector width, with
 	  CONVREF_VECTOR_BITS=$$bits NUMBA_BOUNDSCHECK=1 \
 	    $(BIN)/pytest -n auto tests/matrix tests/backends -k numba || exit; \
 	done
+
+test-matrix: .venv/has-test  ## Every shape on the backends that `make test` gives only a share
+	FULL_MATRIX=1 $(BIN)/pytest -n auto tests/matrix -k 'jax or winograd or fft'
 
 test-docs: .venv/has-test .venv/has-docs  ## Paste in every page's snippets, and grade the exercises
 	$(BIN)/pytest -n auto -m docs tests/docs

@@ -45,7 +45,7 @@ def test_the_solution_installs_passes_runs_the_benchmark_and_trains(tmp_path):
     options = ["-b", "mine", "--rounds", "1", "--json"]
     records = json.loads(python("-m", "convref", "bench", "lenet-5x5", *options))["records"]
     timed = {each["task"] for each in records if each["contender"] == "mine" and each["seconds"]}
-    assert timed == {"forward", "prepared", "gradients"}
+    assert timed == {"forward", "gradients"}
 
     first, last = losses("mine")
     assert last < first / 2

@@ -1,7 +1,7 @@
 """Every registered backend × operation × dtype × case of the suite, against naive.
 
-JAX compiles anew for each shape and dtype, so it gets a share of the shapes. Set
-FULL_MATRIX=1 to give it all of them.
+To keep `make test` short, the backends that are slowest here get a share of the shapes.
+`make test-matrix` sets FULL_MATRIX=1, which gives them all.
 """
 
 import os
@@ -15,6 +15,7 @@ from convref.testing import CONVOLUTIONS, checks
 from convref.testing.running.selection import PreparedCheck
 
 DTYPES = ("float32", "float64")
+SLOWEST = ("jax", "winograd", "fft")
 OTHER_RANKS = (1, 3, 4)
 NAIVE_WORK = 10_000  # terms; larger cases are for tiles and threads, and naive has neither
 
@@ -41,7 +42,7 @@ RANKS = [
 ]
 
 
-def share_for_jax():
+def a_share():
     """Thin out the tile edges, generated shapes and other ranks, and let the dtypes take turns."""
     named, series = [], []
     for group in SUITE:
@@ -54,11 +55,9 @@ def share_for_jax():
 
 def checks_for(name):
     groups = SUITE + RANKS
-    if name == "jax" and not os.environ.get("FULL_MATRIX"):
-        groups = share_for_jax()
+    if name in SLOWEST and not os.environ.get("FULL_MATRIX"):
+        groups = a_share()
     chosen = [check for group in groups for check in group]
-    if name == "winograd":  # the other shapes run on numba's kernels, so a sample of them will do
-        return [c for i, c in enumerate(chosen) if c.case.kernel == (3, 3) or i % 7 == 0]
     if name == "naive":
         return [c for c in chosen if not c.case.is_convolution or c.case.work <= NAIVE_WORK]
     return chosen

@@ -8,7 +8,7 @@ import contextvars
 import os
 import threading
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from numbers import Integral
 from queue import SimpleQueue
 
@@ -27,6 +27,11 @@ def thread_count(threads: int | None = None) -> int:
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if _is_count(outermost):
         return int(outermost)
+    return usable_cpus()
+
+
+def usable_cpus() -> int:
+    """Return how many CPUs this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -54,11 +59,11 @@ def share_work(task: Callable[[int], object], pieces: int, threads: int) -> None
             else:
                 outcomes.put(None)
 
-    inbox = _pool(threads)
+    _POOL.grow_to(helpers)
     try:
         for _ in range(helpers):
             # The context carries numpy.errstate. A helper reports all, or the caller would hang.
-            inbox.put(partial(contextvars.copy_context().run, work, BaseException))
+            _POOL.inbox.put(partial(contextvars.copy_context().run, work, BaseException))
         work(Exception)
     finally:
         unclaimed.clear()  # after Ctrl-C, helpers stop at the end of their piece
@@ -67,17 +72,25 @@ def share_work(task: Callable[[int], object], pieces: int, threads: int) -> None
             raise error
 
 
-@cache
-def _pool(threads: int) -> SimpleQueue[Callable[[], None]]:
-    inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+class _Pool:
+    """The process's helper threads: as many as any one call has had work for."""
 
-    def serve() -> None:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._size, self._lock = 0, threading.Lock()
+
+    def grow_to(self, size: int) -> None:
+        with self._lock:
+            while self._size < size:
+                threading.Thread(target=self._serve, name="convref", daemon=True).start()
+                self._size += 1
+
+    def _serve(self) -> None:
         while True:
-            inbox.get()()
-
-    for _ in range(threads - 1):
-        threading.Thread(target=serve, name="convref", daemon=True).start()
-    return inbox
+            self.inbox.get()()
 
 
 def _is_count(text: str) -> bool:
@@ -90,5 +103,6 @@ def _checked(name: str, text: str) -> int:
     return int(text)
 
 
+_POOL = _Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_POOL.reset)  # threads do not survive a fork

@@ -25,7 +25,9 @@ try:
 except ImportError as error:
     raise ImportError(f"{error}; install or repair it with `pip install -U numba`") from error
 
+from ..numpy_im2col import NumpyBackend
 from . import elementwise, formulas, host, peak, sweep, weight_gradient
+from .grid import suits
 from .transposes import TransposingArrays
 
 
@@ -36,6 +38,7 @@ class NumbaBackend(Backend):
     def __init__(self, threads: int | None = None) -> None:
         super().__init__(threads)
         self._tools = TransposingArrays(self.threads)
+        self._columns = NumpyBackend(threads=1)  # one, so that results do not depend on the count
 
     def multiply_add_registers(self) -> int:
         """Run at the machine's float32 peak for a moment, and return the operations done."""
@@ -44,20 +47,28 @@ class NumbaBackend(Backend):
     def _arrays(self, *values: object) -> TransposingArrays:
         return self._tools
 
+    def algorithm(self, geometry: Geometry) -> str:
+        return "direct" if suits(geometry) else "im2col"
+
     def describe(self) -> Description:
         return Description(vector_bits=host.VECTOR_BITS, threads=self.threads)
 
     def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
-        y: Array = sweep.prepare(w, bias, self.threads)(x, geometry)
+        y: Array = self._prepare(w, bias, geometry.groups)(x, geometry)
         return y
 
     def _prepare(self, w: Array, bias: Array | None, groups: int) -> Kernel:
-        return sweep.prepare(w, bias, self.threads)
+        direct, by_columns = sweep.prepare(w, bias, self.threads), self._columns._convolve
+        return lambda x, g: direct(x, g) if suits(g) else by_columns(x, w, bias, g)
 
     def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
+        if not suits(geometry):
+            return self._columns._input_gradient(dy, w, geometry)
         return sweep.input_gradient(dy, w, geometry, self.threads)
 
     def _weight_gradient(self, x: Array, dy: Array, geometry: Geometry) -> Array:
+        if not suits(geometry):
+            return self._columns._weight_gradient(x, dy, geometry)
         return weight_gradient.weight_gradient(x, dy, geometry, self.threads)
 
     def _bias_gradient(self, dy: Array) -> Array:

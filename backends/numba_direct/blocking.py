@@ -106,7 +106,10 @@ def plan_sweep(
     items = ceil_div(grid.length, band) * geometry.groups * ceil_div(outputs, height)
     work = ceil_div(grid.length, vector) * geometry.groups * outputs * (inputs * taps + COPY_COST)
     source_bytes = prod(geometry.y_shape if backward else geometry.x_shape) * itemsize
-    threads = min(useful_threads(threads, work, scratch * itemsize, source_bytes), items)
+    runs = runs_shape(grid.source, pitch), runs_shape(grid.target, band)
+    threads = min(
+        useful_threads(threads, work, _bytes(scratch, runs, itemsize), source_bytes), items
+    )
 
     # One term for each (source channel, tap). Backward, a tap serves only one target phase.
     source_phase, target_phase = grid.phase * (not backward), grid.phase * backward
@@ -128,7 +131,6 @@ def plan_sweep(
         first_terms=np.r_[0, np.cumsum(np.bincount(target_phase))] * inputs,
         cuts=cut(items, threads),
     )
-    runs = runs_shape(grid.source, pitch), runs_shape(grid.target, band)
     return sweep, Needs(threads, tile, scratch, *runs)
 
 
@@ -154,7 +156,9 @@ def plan_blocks(geometry: Geometry, itemsize: int, threads: int) -> tuple[Blocks
     scratch = x_block * phases * x_pitch + dy_block * dy_pitch + round_up(height * width, vector)
 
     work = (ceil_div(grid.length, vector) + COPY_COST) * weights
-    threads = useful_threads(threads, work, scratch * itemsize, prod(geometry.x_shape) * itemsize)
+    runs = runs_shape(grid.source, x_pitch), runs_shape(grid.target, band)
+    x_bytes = prod(geometry.x_shape) * itemsize
+    threads = useful_threads(threads, work, _bytes(scratch, runs, itemsize), x_bytes)
     count = geometry.groups * ceil_div(inputs, x_block) * ceil_div(outputs, dy_block)
     splits = 1 if threads == 1 else min(ceil_div(8 * threads, chunks), count)
     edges = [count * split // splits for split in range(splits + 1)]
@@ -178,13 +182,16 @@ def plan_blocks(geometry: Geometry, itemsize: int, threads: int) -> tuple[Blocks
         x_offsets=(lines * x_pitch + grid.offset).reshape(-1),
         pieces=np.array(pieces, np.int64),
     )
-    runs = runs_shape(grid.source, x_pitch), runs_shape(grid.target, band)
     return blocks, Needs(min(threads, len(pieces)), tile, scratch, *runs)
 
 
 def spread(size: int, vector: int) -> int:
     """Round a row up to an odd number of vectors, so that rows fall in different cache sets."""
     return (ceil_div(size, vector) | 1) * vector
+
+
+def _bytes(scratch: int, runs: tuple[tuple[int, ...], ...], itemsize: int) -> int:
+    return scratch * itemsize + sum(map(prod, runs)) * np.dtype(np.int64).itemsize
 
 
 def _even_block(size: int, fits: int, multiple: int) -> int:

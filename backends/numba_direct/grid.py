@@ -19,6 +19,7 @@ The input gradient is the same sum the other way round: it reads dy at minus tho
 each tap adds to one phase of dx.
 """
 
+from functools import lru_cache
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -31,7 +32,11 @@ from convref.geometry import Shape
 
 from .memory import ceil_div
 
-MOST_PHASES = 4096  # that are made by choice
+# Past these, the tables of offsets, phases and runs would outweigh the operands.
+MOST_PHASES = 4096
+MOST_TERMS = 2**17
+MOST_ROWS = 2**16  # that one window reaches across
+MOST_WASTE = 32  # places on the grid for each output
 
 
 class Placement(NamedTuple):
@@ -54,6 +59,18 @@ class Grid(NamedTuple):
     lowest: int  # the smallest offset from a target index to a source index
     halo: int  # how much longer a stretch of the source is than the targets that it serves
     length: int  # one past the last target index
+
+
+@lru_cache(maxsize=256)
+def suits(geometry: Geometry) -> bool:
+    """Whether a grid serves a layer. It does not if the kernel is huge, or nearly fills x."""
+    taps, stride = prod(geometry.kernel_size), _stride(geometry)
+    terms = taps * max(geometry.group_in_channels, geometry.group_out_channels)
+    phases = prod(map(min, geometry.kernel_size, stride))
+    waste = prod(map(ceil_div, geometry.input_size, stride)) / prod(geometry.output_size)
+    rows = geometry.window_size[0] * prod(geometry.padded_size[1:-1]) * (geometry.ndim > 1)
+    are_tables_small = terms <= MOST_TERMS and phases <= MOST_PHASES and rows <= MOST_ROWS
+    return are_tables_small and min(waste, taps) <= MOST_WASTE
 
 
 def lay_out(geometry: Geometry, backward: bool = False) -> Grid:
@@ -100,8 +117,6 @@ def reads_every_phase(geometry: Geometry, x: Placement) -> bool:
 
 def _stride(geometry: Geometry) -> Shape:
     """Along an axis with one output, any stride is the same. The longest leaves no gap to drop."""
-    if prod(geometry.kernel_size) > MOST_PHASES:
-        return geometry.stride
     axes = zip(geometry.stride, geometry.padded_size, geometry.output_size)
     return tuple(step if outputs > 1 else size for step, size, outputs in axes)
 

@@ -1,5 +1,6 @@
 """How this package compiles its functions, and keeps the machine code on disk."""
 
+import os
 import zlib
 from collections.abc import Callable, Hashable
 from functools import cache
@@ -8,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import config
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from .host import VECTOR_BITS
@@ -19,6 +21,18 @@ CHECK_BOUNDS = bool(getattr(config, "BOUNDSCHECK", False))  # NUMBA_BOUNDSCHECK=
 # Compiled code allocates nothing, so it needs no reference counts (_nrt) and no GIL.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _MACHINE_CODE: dict[tuple[Any, Hashable], Any] = {}
+
+if getattr(config, "DISABLE_JIT", False):
+    raise ImportError(
+        "its vector instructions exist only in compiled code; unset NUMBA_DISABLE_JIT"
+    )
+
+# A child forked while another thread compiles would wait for that thread's lock for ever.
+if hasattr(os, "register_at_fork"):
+    _lock: Any = global_compiler_lock
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 @cache

@@ -1,6 +1,7 @@
 """Chooses a patch size by shape, transforms the weights, and falls back where it must."""
 
 from functools import cache, lru_cache, partial
+from math import prod
 from typing import final
 
 import numpy as np
@@ -19,7 +20,7 @@ from .sweep import HEIGHT, correlate
 
 # These keep scratch within the limit. F(4×4) makes the weights four times larger.
 MOST_CHANNELS = 1024  # in one group
-MOST_TRANSFORMED = 2**22  # weights: F(4×4) for 340 channels in and out, F(2×2) for 512
+SPARE_NUMBERS = 3 * 2**20  # beyond two copies of w: F(4×4) up to 340 channels, F(2×2) up to 670
 
 
 @final
@@ -69,9 +70,9 @@ class WinogradBackend(DirectFallback):
     def _transform(self, w: Array, m: int) -> Array:
         """w (G, O / G, I, 3, 3) -> G w Gᵀ, packed in the order that the inner kernel reads it."""
         groups, outputs, inputs = w.shape[:3]
-        padded = np.zeros((groups, round_up(outputs, HEIGHT), inputs, TAPS, TAPS), w.dtype)
-        padded[:, :outputs] = w
-        taps = padded.reshape(-1, HEIGHT, inputs, TAPS * TAPS).transpose(3, 0, 2, 1)
+        taps: Array = np.zeros((groups, round_up(outputs, HEIGHT), inputs, TAPS, TAPS), w.dtype)
+        taps[:, :outputs] = w
+        taps = taps.reshape(-1, HEIGHT, inputs, TAPS * TAPS).transpose(3, 0, 2, 1).copy()
         return self.direct.convolve(taps, _both_axes(m).astype(w.dtype))  # 1×1, taps as channels
 
 
@@ -90,7 +91,8 @@ def patch_size(geometry: Geometry, backward: bool) -> int | None:
 
     inputs, outputs = (shape[1] // geometry.groups for shape in (source, target))
     filters = geometry.groups * round_up(outputs, HEIGHT) * inputs
-    affordable = [m for m in POINTS if filters * (m + 2) ** 2 <= MOST_TRANSFORMED]
+    room = 2 * prod(geometry.w_shape) + SPARE_NUMBERS
+    affordable = [m for m in POINTS if filters * (TAPS * TAPS + (m + 2) ** 2) <= room]
     return min(affordable, key=multiplications, default=None)
 
 

@@ -54,6 +54,9 @@ def serve(request: Request, report: Callable[[str, Any], None]) -> None:
         report("progress", (name, done, len(steps)))
         machine = measure_peaks(machine)
         records += step()
+    if not records:
+        report("refusal", "none of these contenders takes part in what was chosen")
+        return
     report("results", asdict(Results(machine, list(request.layers), records, left_out)))
 
 

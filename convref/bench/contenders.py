@@ -12,6 +12,7 @@ from .layers import Layer
 from .timing import Call
 
 TUNED_BACKEND = "numba"  # the one whose layouts, dtypes and overheads have targets
+SPATIAL_LETTERS = "TDHW"
 
 
 class Operands(NamedTuple):
@@ -56,7 +57,8 @@ class BackendContender:
         if type(be)._prepare is Backend._prepare:
             del calls["prepared"]  # it packs nothing, so this would time the same kernel twice
         if self.name == TUNED_BACKEND:
-            calls["nhwc"] = self._channels_last(layer, operands)
+            if layer.geometry.ndim <= len(SPATIAL_LETTERS):
+                calls["nhwc"] = self._channels_last(layer, operands)
             calls["float64"] = partial(prepared, x.astype(np.float64))
         return calls
 
@@ -72,7 +74,7 @@ class BackendContender:
         return dx if dx == dw else f"{dx} for dx and {dw} for dw"
 
     def _channels_last(self, layer: Layer, operands: Operands) -> Call:
-        spatial = "PQRSTUVDHW"[-layer.geometry.ndim :]
+        spatial = SPATIAL_LETTERS[-layer.geometry.ndim :]
         options = layer.options
         options.update({"layout": f"N{spatial}C", "kernel_layout": f"OI{spatial}"})
         prepared = self.backend.prepare(operands.w, operands.bias, **options)

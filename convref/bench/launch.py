@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 
 from ..compare.limits import check_geometry
 from ..registry import backend_names
-from ..threads import thread_count
+from ..threads import thread_count, usable_cpus
 from .layers import LAYERS, Layer
 from .peers import PEERS
 from .results import Results
@@ -42,11 +42,12 @@ class Request:
     layers: Sequence[Layer] = tuple(LAYERS.values())
     parts: Sequence[str] = PARTS
     contenders: Sequence[str] = ()
-    threads: int = field(default_factory=thread_count)
+    threads: int = field(default_factory=lambda: min(thread_count(), usable_cpus()))
     rounds: int = 5
 
     def __post_init__(self) -> None:
-        thread_count(self.threads)
+        if thread_count(self.threads) > (cpus := usable_cpus()):
+            raise ValueError(f"threads={self.threads} is more than the {cpus} CPUs to time them on")
         if self.rounds < 1:
             raise ValueError(f"rounds={self.rounds} must be at least 1")
         known = [*backend_names(), *PEERS]

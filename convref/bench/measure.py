@@ -120,7 +120,7 @@ def verify_and_time(entries: Sequence[Entry], rounds: int) -> Iterator[Record]:
         yield replace(
             record,
             seconds=seconds,
-            spread=spread,
+            spread=spread if rounds > 1 else None,
             compile_seconds=max(first_seconds[record] - seconds, 0),
             scratch_bytes=scratch_bytes(call),
         )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..threads import thread_count
+from ..threads import thread_count, usable_cpus
 from .options import (
     BackendsOption,
     DilationOption,
@@ -64,7 +64,7 @@ def bench(
             layers=[library.LAYERS[name] for name in chosen if name in library.LAYERS] + own,
             parts=[name for name in chosen if name in library.PARTS],
             contenders=parse_names(backend),
-            threads=thread_count(threads),
+            threads=min(thread_count(), usable_cpus()) if threads is None else threads,
             rounds=rounds,
         )
         if plot is not None:

@@ -26,6 +26,7 @@ JOBS = {
     "volume": ((1, 8, 11, 40, 41), (8, 8, 3, 3, 2), {"padding": [0, (2, 0), 1]}),
     "few-positions": ((2, 6, 4, 5), (200, 3, 3, 3), {"padding": 1, "groups": 2}),
     "kernel-fills-input": ((37, 5, 7, 6), (9, 5, 7, 6), {}),
+    "kernel-nearly-fills-input": ((2, 2, 70, 71), (3, 2, 68, 68), {}),
     "three-channels": ((2, 3, 90, 91), (3, 3, 5, 5), {"stride": 2, "padding": 2}),
     "padding-only-bands": ((1, 8, 4, 4), (8, 8, 2, 2), {"padding": 90}),
 }
@@ -131,8 +132,19 @@ def test_pieces_cover_the_items_once(items, threads):
         ((1, 64, 12, 128, 128), (8, 64, 3, 1, 1), {}),
         ((1, 500_000, 1), (8, 500_000, 1), {}),
         ((1, 3, 1024, 1024), (8, 3, 64, 64), {"stride": 64}),
+        ((1, 1, 2048, 2048), (1, 1, 2048, 2048), {}),
+        ((1, 1, 1024, 1024), (1, 1, 1024, 1024), {"stride": 1024}),
+        ((1, 1, 4_000_000, 2), (1, 1, 2, 1), {"dilation": (3_000_000, 1)}),
     ],
-    ids=["huge-halo", "volume", "many-channels", "many-phases"],
+    ids=[
+        "huge-halo",
+        "volume",
+        "many-channels",
+        "many-phases",
+        "huge-kernel",
+        "huge-patch",
+        "narrow",
+    ],
 )
 def test_scratch_stays_within_the_limit(x_shape, w_shape, options):
     be = convref.get_backend("numba", threads=2)
@@ -190,6 +202,40 @@ for to, at in ((0, 0), (0, 1), (1, 0), (-1, 0)):
 def test_bounds_checks_cover_every_lane():
     printed = run_python(OVERRUN, NUMBA_BOUNDSCHECK="1", CONVREF_VECTOR_BITS="128")
     assert printed.split() == ["None", "caught", "caught", "caught"]
+
+
+FORK_WHILE_COMPILING = """
+import os, signal, threading, time
+import convref
+from numba.core.compiler_lock import global_compiler_lock
+be, compiling = convref.get_backend("numba"), threading.Event()
+def compile_slowly():
+    with global_compiler_lock:
+        compiling.set()
+        time.sleep(0.3)
+threading.Thread(target=compile_slowly).start()
+compiling.wait()
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(int(be.relu([-1.0])[0]))
+print(os.wait()[1])
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_child_forked_during_a_compilation_can_compile():
+    assert run_python(FORK_WHILE_COMPILING) == "0"
+
+
+def test_jobs_of_many_sizes_share_one_pool():
+    jobs = """
+import threading, numpy, convref
+be = convref.get_backend("numba", threads=12)
+for size in range(2, 14):
+    be.relu(numpy.ones(200_000 * size, "float32"))
+print(threading.active_count())
+"""
+    assert run_python(jobs) == "12"
 
 
 def test_it_runs_where_no_cache_directory_is_writable():

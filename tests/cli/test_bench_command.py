@@ -53,6 +53,8 @@ def test_the_table_fits_a_terminal():
         ("--x 0,1,8 --w 1,1,3", "empty axis"),
         ("--x 1,1,99999,99999 --w 1,1,3,3", "too large"),
         ("--threads 0", "threads=0"),
+        ("--threads 1000", "CPUs"),
+        ("overheads -b numpy", "none of these contenders"),
         ("--rounds 0", "rounds=0"),
         ("--plot missing/plot.png", "a folder that exists"),
         ("elementwise --plot plot.png", "none is chosen"),

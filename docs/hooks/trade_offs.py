@@ -6,6 +6,7 @@ import json
 import numpy as np
 from benchmarks import SAVED
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from mkdocs.structure.files import File
 
 import convref
@@ -63,7 +64,10 @@ def plot(curves, title, across, up):
         axes.loglog(list(curve), list(curve.values()), **STYLES[name])
     ticks = list(curves["numba"])
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
-    axes.set_xticks([], minor=True)
+    axes.minorticks_off()
+    low, high = axes.get_ylim()
+    if high < 100 * low:  # too few powers of ten to read the axis by
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.yaxis.set_major_formatter("{x:,g}")
     axes.set(title=title, xlabel=across, ylabel=up)
     axes.legend(frameon=False)

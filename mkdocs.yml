@@ -42,7 +42,10 @@ plugins:
             show_root_heading: true
             show_source: false
             heading_level: 2
-            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
+            docstring_options:
+              returns_multiple_items: false
+              warn_missing_types: false
+              warn_unknown_params: false
 
 markdown_extensions:
   - admonition

@@ -16,26 +16,23 @@ PADDING_MODES = ("zeros", "reflect", "symmetric", "edge", "wrap")
 
 
 class Options(TypedDict, total=False):
-    """The keywords that describe a convolution.
-
-    Attributes:
-        stride: An integer, or one per spatial axis. Default 1.
-        padding: An integer; one entry per spatial axis, each an integer or `(before, after)`;
-            or `"valid"`, `"same"`, `"same_lower"`, `"full"` or `"causal"`. Default 0.
-        dilation: An integer, or one per spatial axis. Default 1.
-        groups: Blocks of channels that do not mix. Default 1.
-        padding_mode: `"zeros"` (the default), `"reflect"`, `"symmetric"`, `"edge"` or `"wrap"`.
-        layout: The axis letters of x and y, such as `"NHWC"`. Default channels first.
-        kernel_layout: The axis letters of w, such as `"HWIO"`. Default `"OIHW"`, by rank.
-    """
+    """The keywords that describe a convolution."""
 
     stride: PerAxis
+    """An integer, or one per spatial axis. Default 1."""
     padding: Padding
+    """An integer; one entry per spatial axis, each an integer or `(before, after)`; or `"valid"`,
+    `"same"`, `"same_lower"`, `"full"` or `"causal"`. Default 0."""
     dilation: PerAxis
+    """An integer, or one per spatial axis. Default 1."""
     groups: int
+    """Blocks of channels that do not mix. Default 1."""
     padding_mode: str
+    """`"zeros"` (the default), `"reflect"`, `"symmetric"`, `"edge"` or `"wrap"`."""
     layout: str | None
+    """The axis letters of x and y, such as `"NHWC"`. Default channels first."""
     kernel_layout: str | None
+    """The axis letters of w, such as `"HWIO"`. Default `"OIHW"`, by rank."""
 
 
 class FrozenOptions(NamedTuple):

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from ..bench import Record, Results, targets
+from ..bench import LAYERS, Record, Results, targets
 from .output import cell, duration, new_table, print_table, say
 
 SHORTEST_COMPILE = 0.05  # seconds; less than this is cold memory and noise
@@ -64,13 +64,15 @@ def _print_part(name: str, records: list[Record]) -> None:
 
 def _print_targets(results: Results) -> None:
     if standing := targets(results):
-        table = new_table(["target, for all built-in layers on two threads"], ["here", "goal", ""])
+        table = new_table(["target"], ["here", "goal", ""])
         for each in standing:
             figures = f"{each.measured:.3g} {each.unit}", f"{each.relation} {each.goal:g}"
             verdict = cell("met") if each.met else cell("missed", "yellow")
             table.add_row(cell(each.what), *map(cell, figures), verdict)
         say()
         print_table(table)
+        if [layer.name for layer in results.layers] != list(LAYERS) or results.machine.threads != 2:
+            say("The goals are for all the built-in layers on two threads, which this run was not.")
 
 
 def _print_machine(results: Results) -> None:

@@ -23,15 +23,17 @@ from ..numba_direct.jit import inline, kernel, routine
 from ..numba_direct.memory import ceil_div, first_aligned, flat_input, round_up
 from ..numba_direct.packing import clear, gather, runs_shape, scatter
 from ..numba_direct.schedule import claim, cut, run_on_threads, useful_threads
-from ..numba_direct.tiles import choose_tile, weighted_sums
+from ..numba_direct.tiles import SUMS, weighted_sums
 from ..numba_direct.vectors import Vector, lanes, load_splat, prefetch, splat, sum_lanes, tail
 from .matrices import POINTS, derive
 from .patches import Lines, count_patches, find_line_runs, lay_out
 from .transforms import Constants, transform_inputs, transform_outputs
 
-TILE = choose_tile(8, most_columns=3)  # a block of patches is as wide as this tile
+# A block of patches is as wide as the tile. Each block reads all the weights, so wide is good.
+WIDTH = 4 if SUMS >= 24 else 3
+HEIGHT = SUMS // WIDTH
+TILE = tuple(range(HEIGHT)), tuple(range(WIDTH))
 ONE_COLUMN, TWO_COLUMNS = (TILE[0], (0,)), (TILE[0], (0, 1))  # for the last block
-HEIGHT, WIDTH = map(len, TILE)
 AT_ONCE = 8  # channels that are packed together
 ZEROS = 16  # the products have no bias, so they start from these
 
@@ -210,7 +212,7 @@ def _products(
             prefetch(w, ahead)  # the weights are too many to stay in cache
         results = tail(sums, o * block)
         terms = (tail(w, o * plan.inputs), 1, plan.w_offsets, values, plan.value_offsets)
-        if columns == WIDTH:
+        if columns > 2:
             weighted_sums(results, block, TILE, HEIGHT, zeros, *terms)
         elif columns == 2:
             weighted_sums(results, block, TWO_COLUMNS, HEIGHT, zeros, *terms)

@@ -3,7 +3,10 @@ BIN := .venv/bin
 # The theme warns about MkDocs 2, which the docs extra rules out.
 export NO_MKDOCS_2_WARNING := 1
 
-.PHONY: demo bench peers test test-checked test-docs test-examples test-matrix test-packaging test-peers test-site lint docs serve
+SLOW := tests/jax_devices tests/testing/test_mistakes.py tests/testing/test_normwise.py \
+  tests/backends/test_winograd.py tests/backends/test_fft.py tests/cli/test_bench_command.py
+
+.PHONY: demo bench peers test test-checked test-docs test-examples test-packaging test-peers test-site test-slow lint docs serve
 
 demo: .venv/has-test  ## Compare the backends on scikit-image's photo of a cat
 	$(BIN)/convref compare "$$($(BIN)/python -c 'import skimage.data; print(skimage.data.data_dir)')/chelsea.png"
@@ -14,7 +17,8 @@ bench: .venv/has-test  ## PyTorch and ONNX Runtime join in once `make peers` has
 peers: .venv/has-peers
 
 test: .venv/has-test
-	$(BIN)/pytest -n auto --ignore tests/peers -m 'not docs and not browser and not packaging and not training and not weights'
+	$(BIN)/pytest -n auto $(addprefix --ignore=,tests/peers $(SLOW)) \
+	  -m 'not docs and not browser and not packaging and not training and not weights'
 
 test-checked: .venv/has-test  ## The compiled kernels at each vector width, with bounds checks on
 	for bits in 128 256 512; do \
@@ -22,8 +26,9 @@ test-checked: .venv/has-test  ## The compiled kernels at each vector width, with
 	    $(BIN)/pytest -n auto tests/matrix tests/backends -k numba || exit; \
 	done
 
-test-matrix: .venv/has-test  ## Every shape on the backends that `make test` gives only a share
-	FULL_MATRIX=1 $(BIN)/pytest -n auto tests/matrix -k 'jax or winograd or fft'
+test-slow: .venv/has-test  ## What `make test` leaves out, or gives only a share of, to stay short
+	$(BIN)/pytest -n auto $(SLOW)
+	FULL_MATRIX=1 $(BIN)/pytest -n auto tests/matrix -k 'naive or jax or winograd or fft'
 
 test-docs: .venv/has-test .venv/has-docs  ## Paste in every page's snippets, and grade the exercises
 	$(BIN)/pytest -n auto -m docs tests/docs

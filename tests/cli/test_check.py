@@ -56,7 +56,7 @@ def start_command(*arguments, **options):
     """Start the command as its script does, with no module from the working directory."""
     command = [sys.executable, "-P", "-m", "convref", "check", *arguments]
     # A test run that was started in the background ignores Ctrl-C, and so would the command.
-    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
 
 

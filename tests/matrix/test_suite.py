@@ -1,7 +1,7 @@
 """Every registered backend × operation × dtype × case of the suite, against naive.
 
 To keep `make test` short, the backends that are slowest here get a share of the shapes.
-`make test-matrix` sets FULL_MATRIX=1, which gives them all.
+`make test-slow` sets FULL_MATRIX=1, which gives them all.
 """
 
 import os
@@ -15,7 +15,7 @@ from convref.testing import CONVOLUTIONS, checks
 from convref.testing.running.selection import PreparedCheck
 
 DTYPES = ("float32", "float64")
-SLOWEST = ("jax", "winograd", "fft")
+SLOWEST = ("naive", "jax", "winograd", "fft")
 OTHER_RANKS = (1, 3, 4)
 NAIVE_WORK = 10_000  # terms; larger cases are for tiles and threads, and naive has neither
 

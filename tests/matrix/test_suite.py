@@ -1,7 +1,7 @@
 """Every registered backend × operation × dtype × case of the suite, against naive.
 
 To keep `make test` short, the backends that are slowest here get a share of the shapes.
-`make test-slow` sets FULL_MATRIX=1, which gives them all.
+FULL_MATRIX=1 gives them all. `make test-slow` sets it, but leaves out JAX, which compiles each.
 """
 
 import os

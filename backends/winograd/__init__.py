@@ -3,8 +3,9 @@
 matrices    the three transforms, derived from their interpolation points
 patches     where each patch of the input and of the output lies
 transforms  the input and output transforms, on vectors
+filters     the transform of the weights, packed for the inner kernel
 sweep       the loop nest, around the direct backend's inner kernel
-backend     which patch size to use, and the transform of the weights
+backend     which patch size to use, and when to fall back
 """
 
 from .backend import WinogradBackend

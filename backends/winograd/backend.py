@@ -1,6 +1,6 @@
-"""Chooses a patch size by shape, transforms the weights, and falls back where it must."""
+"""Chooses a patch size by shape, and falls back where it must."""
 
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from math import prod
 from typing import final
 
@@ -14,9 +14,10 @@ from convref.geometry import Shape
 from ..fallback import DirectFallback
 from ..numba_direct.host import lane_count
 from ..numba_direct.memory import round_up
-from .matrices import POINTS, TAPS, derive
-from .patches import count_patches
-from .sweep import HEIGHT, correlate
+from .filters import HEIGHT, transform_filters
+from .matrices import POINTS, TAPS
+from .patches import lay_out
+from .sweep import correlate
 
 # These keep scratch within the limit. F(4×4) makes the weights four times larger.
 MOST_CHANNELS = 1024  # in one group
@@ -39,10 +40,11 @@ class WinogradBackend(DirectFallback):
 
     def _prepare(self, w: Array, bias: Array | None, groups: int) -> Kernel:
         direct = self.direct._prepare(w, bias, groups)
-        filters = cache(
-            partial(self._transform, _grouped(w, groups))
-        )  # the patch size depends on x
         offsets = np.zeros(len(w), w.dtype) if bias is None else bias
+
+        @cache
+        def filters(m: int) -> Array:  # the patch size depends on x
+            return transform_filters(w, groups, m, False, self.threads)
 
         def convolve(x: Array, geometry: Geometry) -> Array:
             if m := patch_size(geometry, backward=False):
@@ -56,24 +58,12 @@ class WinogradBackend(DirectFallback):
 
     def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
         if m := patch_size(geometry, backward=True):
-            # dx is dy convolved with the filters turned round, and their channel axes swapped.
-            grouped = _grouped(w, geometry.groups)[..., ::-1, ::-1]
-            filters = self._transform(grouped.swapaxes(1, 2), m)
-            dx, no_bias = (
-                np.empty(geometry.x_shape, w.dtype),
-                np.zeros(geometry.in_channels, w.dtype),
-            )
+            filters = transform_filters(w, geometry.groups, m, True, self.threads)
+            dx = np.empty(geometry.x_shape, w.dtype)
+            no_bias = np.zeros(geometry.in_channels, w.dtype)
             if correlate(dx, dy, filters, no_bias, _corner(geometry, True), self.threads):
                 return dx
         return super()._input_gradient(dy, w, geometry)
-
-    def _transform(self, w: Array, m: int) -> Array:
-        """w (G, O / G, I, 3, 3) -> G w Gᵀ, packed in the order that the inner kernel reads it."""
-        groups, outputs, inputs = w.shape[:3]
-        taps: Array = np.zeros((groups, round_up(outputs, HEIGHT), inputs, TAPS, TAPS), w.dtype)
-        taps[:, :outputs] = w
-        taps = taps.reshape(-1, HEIGHT, inputs, TAPS * TAPS).transpose(3, 0, 2, 1).copy()
-        return self.direct.convolve(taps, _both_axes(m).astype(w.dtype))  # 1×1, taps as channels
 
 
 @lru_cache(maxsize=256)
@@ -86,7 +76,7 @@ def patch_size(geometry: Geometry, backward: bool) -> int | None:
     source, target = (geometry.x_shape, geometry.y_shape)[:: -1 if backward else 1]
 
     def multiplications(m: int) -> int:
-        patches = count_patches(source, target, _corner(geometry, backward), m)
+        patches = lay_out(source, target, _corner(geometry, backward), m).total
         return (m + 2) ** 2 * round_up(patches, lane_count(4))
 
     inputs, outputs = (shape[1] // geometry.groups for shape in (source, target))
@@ -96,20 +86,9 @@ def patch_size(geometry: Geometry, backward: bool) -> int | None:
     return min(affordable, key=multiplications, default=None)
 
 
-def _grouped(w: Array, groups: int) -> Array:
-    return w.reshape(groups, -1, *w.shape[1:])
-
-
 def _corner(geometry: Geometry, backward: bool) -> Shape:
     """Return the padding above and to the left of the source."""
     return tuple(TAPS - 1 - before if backward else before for before, _ in geometry.padding)
-
-
-@cache
-def _both_axes(m: int) -> Array:
-    """Return G ⊗ G as a 1×1 kernel. The products are exact, and then rounded once."""
-    matrix = np.array(derive(POINTS[m]).filters, object)
-    return np.kron(matrix, matrix).astype(np.float64)[..., None, None, None]
 
 
 def _name(m: int | None) -> str:

@@ -1,67 +1,131 @@
-"""The input and output transforms, on one vector of patches at a time. Each lane is a patch."""
+"""The input and output transforms of one channel, on vectors.
+
+Each is two passes, one for each axis:
+
+    image  -- down -->  lines  -- across -->  values
+    image  <-- down --  lines  <-- across --  sums
+
+*Down* combines whole rows, so a lane is a column, and it is also the copy from or to the array.
+*Across* combines the cells of a row, so it deals them out first, and a lane is a patch.
+"""
 
 from typing import Any
 
 from convref.dtypes import Array
 
 from ..numba_direct.jit import inline
+from ..numba_direct.memory import load_up_to, store_up_to
 from ..numba_direct.vectors import (
     Vector,
+    lanes,
     load,
     load_dealt,
+    prefetch,
     registers,
     splat,
     store,
     store_interleaved,
+    where,
 )
+from .patches import Images
 
 # The entries are compile-time constants, so zeros cost nothing and ones need no multiplication.
 Constants = tuple[tuple[float, ...], ...]
 
 
 @inline
-def transform_inputs(
-    values: Array, value_pitch: int, lines: Array, line_pitch: int, matrix: Constants, hands: Any
+def inputs_down(
+    lines: Array, pitch: int, channel: Array, images: Images, strips: Array, matrix: Constants
 ) -> None:
-    """values[i, j] = (Bᵀ patch B)[i, j]. `hands` is any tuple of m entries."""
-    n = len(matrix)
-    row, halfway = registers(lines, (matrix, (0,))), registers(lines, (matrix, matrix))
-    for i in range(n):
-        load_dealt(row, lines, i * line_pitch + 2, hands)  # for the patch's last two columns
-        row[n - 2], row[n - 1] = row[n - 4], row[n - 3]
-        load_dealt(row, lines, i * line_pitch, hands)
-        for j in range(n):
-            halfway[j * n + i] = _combine(matrix[j], row, 0)
-    for j in range(n):
-        for i in range(n):
-            store(values, (i * n + j) * value_pitch, _combine(matrix[i], halfway, j * n))
+    """lines = Bᵀ rows. A strip's last vector spills over, and the next strip writes on top."""
+    n, rows = len(matrix), registers(lines, (matrix, (0,)))
+    for s in range(len(strips)):
+        index, cell, length = strips[s, 0], strips[s, 1], strips[s, 2]
+        top, bottom = strips[s, 3], strips[s, 4]
+        done = 0
+        while done < length:
+            for i in range(n):
+                rows[i] = splat(lines, 0)
+                if top <= i < bottom:
+                    at = cell + i * images.width + done
+                    rows[i] = load_up_to(channel, at, length - done, 0)
+                    prefetch(channel, at + images.height * images.width)  # the next channel
+            for i in range(n):
+                store(lines, i * pitch + index + done, _combine(matrix[i], rows))
+            done += lanes(lines)
 
 
 @inline
-def transform_outputs(
-    lines: Array, line_pitch: int, sums: Array, sum_pitch: int, matrix: Constants, bias: Vector
-) -> Vector:
-    """patch = Aᵀ sums A + bias. Return zeros, or NaN in each lane where a result is not finite."""
+def inputs_across(
+    values: Array,
+    value_pitch: int,
+    lines: Array,
+    line_pitch: int,
+    inside: Array,
+    inside_pitch: int,
+    matrix: Constants,
+    hands: Any,
+) -> None:
+    """values[i, j] = (lines B)[i, j], for a vector of patches. `hands` is any m-tuple."""
+    n, cells = len(matrix), registers(lines, (matrix, (0,)))
+    for i in range(n):
+        load_dealt(cells, lines, i * line_pitch + 2, hands)  # for the patch's last two columns
+        cells[n - 2], cells[n - 1] = cells[n - 4], cells[n - 3]
+        load_dealt(cells, lines, i * line_pitch, hands)
+        for j in range(n):
+            cells[j] = where(load(inside, j * inside_pitch) > 0, cells[j], 0)
+        for j in range(n):
+            store(values, (i * n + j) * value_pitch, _combine(matrix[j], cells))
+
+
+@inline
+def outputs_across(
+    lines: Array, line_pitch: int, sums: Array, sum_pitch: int, matrix: Constants
+) -> None:
+    """lines = sums A, for a vector of patches."""
     m, n = len(matrix), len(matrix[0])
-    row, halfway = registers(sums, (matrix[0], (0,))), registers(sums, (matrix, matrix[0]))
-    for j in range(n):
-        for i in range(n):
-            row[i] = load(sums, (i * n + j) * sum_pitch)
-        for i in range(m):
-            halfway[i * n + j] = _combine(matrix[i], row, 0)
-    alarm = splat(sums, 0)
-    for i in range(m):
+    row, cells = registers(sums, (matrix[0], (0,))), registers(sums, (matrix, (0,)))
+    for i in range(n):
+        for j in range(n):
+            row[j] = load(sums, (i * n + j) * sum_pitch)
         for j in range(m):
-            row[j] = _combine(matrix[j], halfway, i * n) + bias
-            alarm += row[j] * 0
-        store_interleaved(lines, i * line_pitch, row, matrix)
+            cells[j] = _combine(matrix[j], row)
+        store_interleaved(lines, i * line_pitch, cells, matrix)
+
+
+@inline
+def outputs_down(
+    channel: Array,
+    images: Images,
+    strips: Array,
+    lines: Array,
+    pitch: int,
+    matrix: Constants,
+    bias: Vector,
+) -> Vector:
+    """rows = Aᵀ lines + bias. Return zeros, with a NaN among them if a result is not finite."""
+    m, n = len(matrix), len(matrix[0])
+    rows, alarm = registers(lines, (matrix[0], (0,))), splat(lines, 0)
+    for s in range(len(strips)):
+        index, cell, length, bottom = strips[s, 0], strips[s, 1], strips[s, 2], strips[s, 4]
+        done = 0
+        while done < length:
+            for i in range(n):
+                rows[i] = load_up_to(lines, i * pitch + index + done, length - done, 0)
+            for i in range(m):
+                if i < bottom:
+                    at, results = cell + i * images.width + done, _combine(matrix[i], rows) + bias
+                    store_up_to(channel, at, length - done, results)
+                    prefetch(channel, at + images.height * images.width)
+                    alarm += results * 0
+            done += lanes(lines)
     return alarm
 
 
 @inline
-def _combine(coefficients: tuple[float, ...], vectors: Any, first: int) -> Vector:
-    total = splat(vectors[first], -0.0)  # adding to −0 changes nothing, so it is optimised away
+def _combine(coefficients: tuple[float, ...], vectors: Any) -> Vector:
+    total = splat(vectors[0], -0.0)  # adding to −0 changes nothing, so it is optimised away
     for j in range(len(coefficients)):
         if coefficients[j] != 0:
-            total += coefficients[j] * vectors[first + j]
+            total += coefficients[j] * vectors[j]
     return total

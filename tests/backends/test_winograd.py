@@ -1,6 +1,7 @@
 """What is particular to Winograd: its matrices, its patches, and what it leaves to others."""
 
 from fractions import Fraction
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -73,9 +74,9 @@ def test_a_sample_owes_nothing_to_its_neighbour():
 
 
 def test_prepare_transforms_the_weights_once(monkeypatch):
-    calls, transform = [], WINOGRAD._transform
-    monkeypatch.setattr(WINOGRAD, "_transform", lambda w, m: calls.append(m) or transform(w, m))
+    transform = Mock(wraps=backend.transform_filters)
+    monkeypatch.setattr(backend, "transform_filters", transform)
     prepared = WINOGRAD.prepare(np.ones((4, 4, 3, 3), np.float32))
     for size in (34, 50, 34):
         prepared(np.ones((4, 4, size, size), np.float32))
-    assert calls == [4]
+    transform.assert_called_once()

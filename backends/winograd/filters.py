@@ -1,0 +1,87 @@
+"""G w Gᵀ for every filter, packed in the order that the inner kernel reads it."""
+
+from functools import cache
+
+import numpy as np
+
+from convref.dtypes import Array, DType
+
+from ..numba_direct.jit import kernel
+from ..numba_direct.memory import ceil_div, flat_input, load_up_to, store_up_to
+from ..numba_direct.schedule import claim, run_on_threads, useful_threads
+from ..numba_direct.tiles import SUMS
+from ..numba_direct.vectors import lanes, load_splat, registers, splat, tail
+from .matrices import POINTS, TAPS, derive
+
+# The inner kernel's tile. Each block of WIDTH vectors of patches reads all the weights, so wide
+# is good. A *panel* holds the weights of HEIGHT target channels.
+WIDTH = 4 if SUMS >= 24 else 3
+HEIGHT = SUMS // WIDTH
+ALL_TAPS = TAPS * TAPS
+SQUARE = tuple(range(TAPS)), tuple(range(TAPS))
+
+
+def transform_filters(w: Array, groups: int, m: int, backward: bool, threads: int) -> Array:
+    """w (O, I, 3, 3) -> (G, panels, n * n, source channels, HEIGHT), filled up with zeros.
+
+    dx is dy convolved with the filters turned round, and their channel axes swapped.
+    """
+    outputs, inputs = len(w) // groups, w.shape[1]
+    steps = inputs * ALL_TAPS, ALL_TAPS
+    if backward:
+        outputs, inputs, steps = inputs, outputs, steps[::-1]
+    matrix = _both_axes(m, backward, w.dtype)
+    filters = np.empty((groups, ceil_div(outputs, HEIGHT), (m + 2) ** 2, inputs, HEIGHT), w.dtype)
+    shared = filters.ravel(), flat_input(w), matrix, groups, outputs, inputs, *steps
+
+    def work(counter: Array) -> None:
+        _transform_panels(*shared, counter, np.empty(ALL_TAPS * inputs * HEIGHT, w.dtype))
+
+    run_on_threads(work, useful_threads(threads, filters.size))
+    return filters
+
+
+@cache
+def _both_axes(m: int, turned: bool, dtype: DType) -> Array:
+    """Return G ⊗ G, flat: (n * n, 9). The products are exact, and only then rounded."""
+    matrix = np.array(derive(POINTS[m]).filters, object)[:, :: -1 if turned else 1]
+    return np.kron(matrix, matrix).astype(dtype).ravel()
+
+
+@kernel
+def _transform_panels(
+    filters: Array,
+    w: Array,
+    matrix: Array,
+    groups: int,
+    outputs: int,
+    inputs: int,
+    output_step: int,
+    input_step: int,
+    counter: Array,
+    taps: Array,
+) -> None:
+    """Copy each panel's weights to `taps` (9, I, HEIGHT), and multiply the matrix by that."""
+    panels, entries, length = ceil_div(outputs, HEIGHT), len(matrix) // ALL_TAPS, inputs * HEIGHT
+    vectors = registers(w, SQUARE)
+    while True:
+        number = claim(counter)
+        if number >= groups * panels:
+            return
+        group, panel = divmod(number, panels)
+        for c in range(inputs):
+            for r in range(HEIGHT):
+                o = panel * HEIGHT + r
+                first = group * (len(w) // groups) + min(o, outputs - 1) * output_step
+                weights, packed = tail(w, first + c * input_step), tail(taps, c * HEIGHT + r)
+                for k in range(ALL_TAPS):
+                    packed[np.uint64(k * length)] = weights[k] if o < outputs else 0
+
+        for p in range(0, length, lanes(w)):
+            for k in range(ALL_TAPS):
+                vectors[k] = load_up_to(taps, k * length + p, length - p, 0)
+            for e in range(entries):
+                total = splat(w, 0)
+                for k in range(ALL_TAPS):
+                    total += load_splat(matrix, e * ALL_TAPS + k) * vectors[k]
+                store_up_to(filters, (number * entries + e) * length + p, length - p, total)

@@ -9,10 +9,12 @@ import pytest
 import convref
 from convref import Geometry
 from convref.testing import expect_convolution, expect_gradients
+from convref_backends.numba_direct.blocking import Needs
 from convref_backends.winograd import backend
 from convref_backends.winograd.matrices import POINTS, derive
 
 WINOGRAD, DIRECT = convref.get_backend("winograd", threads=3), convref.get_backend("numba")
+NUMPY = convref.get_backend("numpy")
 
 
 def layer(size, kernel=(3, 3), stride=(1, 1), dilation=(1, 1), batch=8, channels=16):
@@ -63,14 +65,56 @@ def test_each_patch_size_on_every_edge_and_padding(m, monkeypatch):
         assert expected.under("normwise").compare(dx).passed
 
 
-def test_a_sample_owes_nothing_to_its_neighbour():
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("m", POINTS)
+@pytest.mark.parametrize(
+    ("x_shape", "filters", "padding"),
+    [
+        ((1, 2, 5, 777), 3, 1),
+        ((3, 2, 300, 1), 3, 1),
+        ((70, 3, 4, 4), 5, 0),
+        ((2, 4, 9, 16), 140, 1),
+        ((1, 1, 2, 3), 2, ((9, 30), (300, 17))),
+    ],
+    ids=["blocks-in-a-row", "rows-of-one-patch", "tiny-samples", "chunks", "blocks-of-padding"],
+)
+def test_stale_scratch_is_never_read(x_shape, filters, padding, m, dtype, monkeypatch):
+    def allocate_nans(needs, like, allocate=Needs.allocate):
+        scratch, *tables = allocate(needs, like)
+        return np.full_like(scratch, np.nan), *tables
+
+    rng = np.random.default_rng(0)
+    x = rng.integers(-3, 4, x_shape).astype(dtype)
+    w = rng.integers(-3, 4, (filters, x_shape[1], 3, 3)).astype(dtype)
+    y = NUMPY.convolve(x, w, padding=padding)
+    dy = rng.integers(-3, 4, y.shape).astype(dtype)
+    dx = NUMPY.convolve_gradient(x, w, dy, wrt="x", padding=padding).dx
+
+    monkeypatch.setattr(Needs, "allocate", allocate_nans)
+    monkeypatch.setattr(backend, "patch_size", lambda geometry, backward: m)
+    monkeypatch.setattr(WINOGRAD.direct, "_prepare", lambda *_: None)  # falling back would fail
+    monkeypatch.setattr(WINOGRAD.direct, "_input_gradient", None)
+    np.testing.assert_array_equal(WINOGRAD.convolve(x, w, padding=padding).round(), y)
+    found = WINOGRAD.convolve_gradient(x, w, dy, wrt="x", padding=padding).dx
+    np.testing.assert_array_equal(found.round(), dx)
+
+
+def test_the_thread_count_does_not_change_a_bit():
+    rng = np.random.default_rng(0)
+    x, w = (rng.standard_normal(shape, np.float32) for shape in [(4, 40, 30, 30), (70, 40, 3, 3)])
+    alone = convref.get_backend("winograd", threads=1).convolve(x, w)
+    np.testing.assert_array_equal(WINOGRAD.convolve(x, w), alone)
+
+
+@pytest.mark.parametrize("padding", [0, 1, 2, (1, (0, 1)), (1, (1, 0))])
+def test_a_sample_owes_nothing_to_its_neighbours(padding):
     rng = np.random.default_rng(0)
     w = rng.standard_normal((8, 4, 3, 3), np.float32)
     for width in range(9, 18):
         x = rng.standard_normal((6, 4, 12, width), np.float32)
-        alone = WINOGRAD.convolve(x, w, padding=1)[0]
-        x[1:] *= 1e20
-        np.testing.assert_array_equal(WINOGRAD.convolve(x, w, padding=1)[0], alone)
+        alone = WINOGRAD.convolve(x, w, padding=padding)[1]
+        x[::2] *= 1e20
+        np.testing.assert_array_equal(WINOGRAD.convolve(x, w, padding=padding)[1], alone)
 
 
 def test_prepare_transforms_the_weights_once(monkeypatch):

@@ -44,12 +44,14 @@ def _add_piece(
         return  # all that this piece meets is padding
     spans, lengths = zip(*map(fit_axis, total.axes, long.axes, short.axes, limits))
     spectrum = _spectra([short], lengths, threads)
-    batches = []
+    # SciPy transforms several lines at once. With more than one axis, each block has enough lines,
+    # and a smaller batch is kinder to the cache.
+    batches, room = [], ROOM if len(lengths) == 1 else ROOM // 2
     for m in rows:
         sums, part = (each.channels(slice(None), m, slice(None)) for each in (total, long))
         blocks = list(part.pieces(spans))
         channels = max(prod(part.values.shape[-3:]), prod(sums.values.shape[-3:]))
-        fit = ROOM // (prod(lengths) * channels)
+        fit = room // (prod(lengths) * channels)
         batches += [(sums, blocks[some]) for some in runs(len(blocks), fit)]
 
     # Each thread convolves a batch. Their results overlap, so they are then added in order.
@@ -67,12 +69,14 @@ def _convolve_all(
     batches: list[list[Signal]], spectrum: Array, lengths: Sequence[int], threads: int
 ) -> list[Array]:
     """Return the circular convolution of every block with the signal that has this spectrum."""
-    axes, workers, results = range(1, 1 + len(lengths)), threads // len(batches), {}
+    last, workers, results = len(lengths), threads // len(batches), {}
 
     def convolve(index: int) -> None:
         spectra = _spectra(batches[index], lengths, workers)
         spectra = spectra * spectrum if spectra.shape[-1] == 1 else spectra @ spectrum
-        results[index] = scipy.fft.irfftn(spectra, lengths, axes, overwrite_x=True, workers=workers)
+        # This is irfftn in two steps, so that the first can work in place.
+        spectra = scipy.fft.ifftn(spectra, axes=range(1, last), overwrite_x=True, workers=workers)
+        results[index] = scipy.fft.irfft(spectra, lengths[-1], last, workers=workers)
 
     share_work(convolve, len(batches), threads)
     return [results[index] for index in range(len(batches))]

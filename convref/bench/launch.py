@@ -27,6 +27,22 @@ THREAD_SETTINGS = (
 ALLOCATOR_SETTINGS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "2000000000"}
 
 
+def default_threads() -> int:
+    """Return convref's usual thread count, but no more than the CPUs to time them on."""
+    return min(thread_count(), usable_cpus())
+
+
+def restart_with_settings() -> None:
+    """Start the running script again with the benchmark's settings, unless it has them."""
+    settings = _settings(default_threads())
+    if not settings.items() <= os.environ.items():
+        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | settings)
+
+
+def _settings(threads: int) -> dict[str, str]:
+    return ALLOCATOR_SETTINGS | dict.fromkeys(THREAD_SETTINGS, str(threads))
+
+
 @dataclass(frozen=True)
 class Request:
     """What to time. The defaults are the whole benchmark.
@@ -42,7 +58,7 @@ class Request:
     layers: Sequence[Layer] = tuple(LAYERS.values())
     parts: Sequence[str] = PARTS
     contenders: Sequence[str] = ()
-    threads: int = field(default_factory=lambda: min(thread_count(), usable_cpus()))
+    threads: int = field(default_factory=default_threads)
     rounds: int = 5
 
     def __post_init__(self) -> None:
@@ -70,8 +86,7 @@ def run_benchmark(
         ValueError: A contender that was named cannot load.
         ChildProcessError: The child process died.
     """
-    environment = os.environ | ALLOCATOR_SETTINGS
-    environment |= dict.fromkeys(THREAD_SETTINGS, str(request.threads))
+    environment = os.environ | _settings(request.threads)
     command = [sys.executable, "-P", "-m", f"{__package__}.child", json.dumps(asdict(request))]
     step = "start-up"
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as child:

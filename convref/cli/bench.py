@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..threads import thread_count, usable_cpus
 from .options import (
     BackendsOption,
     DilationOption,
@@ -51,6 +50,7 @@ def bench(
     A missed speed target does not change it.
     """
     from .. import bench as library
+    from ..bench.launch import default_threads
     from .bench_report import print_results
 
     with one_line_errors():
@@ -64,7 +64,7 @@ def bench(
             layers=[library.LAYERS[name] for name in chosen if name in library.LAYERS] + own,
             parts=[name for name in chosen if name in library.PARTS],
             contenders=parse_names(backend),
-            threads=min(thread_count(), usable_cpus()) if threads is None else threads,
+            threads=default_threads() if threads is None else threads,
             rounds=rounds,
         )
         if plot is not None:

@@ -5,7 +5,6 @@ python docs/course/crossover.py docs/data/crossover.json
 
 import argparse
 import json
-import os
 import sys
 from dataclasses import asdict
 from functools import partial
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import convref
 from convref.bench import Layer, Record, Results
-from convref.bench.launch import ALLOCATOR_SETTINGS
+from convref.bench.launch import restart_with_settings
 from convref.bench.machine import describe_machine
 from convref.bench.measure import NAIVE_BUDGET, Entry, draw_operands, fault_of, verify_and_time
 from convref.testing import expect_convolution
@@ -49,8 +48,7 @@ def main():
     parser = argparse.ArgumentParser(description="Time the crossovers of chapter 11.")
     parser.add_argument("output", type=Path, help="a JSON file for the results")
     output = parser.parse_args().output
-    if not ALLOCATOR_SETTINGS.items() <= os.environ.items():  # they count only at start-up
-        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | ALLOCATOR_SETTINGS)
+    restart_with_settings()
 
     records = [record for layer in LAYERS for record in measure(layer)]
     for record in records:

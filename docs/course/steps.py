@@ -8,8 +8,6 @@ two spatial axes and one group, with no stride or dilation. They take an x that 
 
 import argparse
 import json
-import os
-import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -20,7 +18,7 @@ from numba import njit
 
 import convref
 from convref.bench import LAYERS, Results
-from convref.bench.launch import ALLOCATOR_SETTINGS
+from convref.bench.launch import restart_with_settings
 from convref.bench.machine import describe_machine, measure_peaks
 from convref.bench.measure import measure_layer
 from convref.threads import thread_count
@@ -148,8 +146,7 @@ def main():
     parser = argparse.ArgumentParser(description="Verify and time the steps of chapter 9.")
     parser.add_argument("output", type=Path, nargs="?", help="a JSON file for the results")
     output = parser.parse_args().output
-    if not ALLOCATOR_SETTINGS.items() <= os.environ.items():  # they count only at start-up
-        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | ALLOCATOR_SETTINGS)
+    restart_with_settings()
 
     threads = thread_count()
     results = measure(LAYER, all_steps(threads), threads, ROUNDS)

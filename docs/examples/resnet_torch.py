@@ -1,7 +1,6 @@
 """The same network in PyTorch, batch norm unfolded. Run it to time both on one image."""
 
 import argparse
-import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -16,9 +15,8 @@ from torch import Tensor
 from torch.nn import functional
 
 import convref
-from convref.bench.launch import ALLOCATOR_SETTINGS, THREAD_SETTINGS
+from convref.bench.launch import restart_with_settings
 from convref.bench.timing import Call, interleave
-from convref.threads import thread_count
 
 
 def torch_resnet18(weights: dict[str, Tensor], x: Tensor) -> Tensor:
@@ -68,10 +66,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    # The settings of `convref bench`. Libraries read them only at start, so start again.
-    settings = ALLOCATOR_SETTINGS | dict.fromkeys(THREAD_SETTINGS, str(thread_count()))
-    if not settings.items() <= os.environ.items():
-        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | settings)
+    restart_with_settings()
     try:
         compare_times(options.backend, options.weights, options.rounds)
     except (ValueError, convref.BackendUnavailableError) as error:

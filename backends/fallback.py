@@ -24,6 +24,11 @@ class DirectFallback(Backend):
     def _arrays(self, *values: object) -> Arrays:
         return self.direct._arrays(*values)
 
+    def _keeps(self, is_finite: bool) -> bool:
+        """Return whether to keep the algorithm's result, and count it if not."""
+        self.fallbacks += not is_finite
+        return is_finite
+
     def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
         return self.direct._input_gradient(dy, w, geometry)
 

@@ -43,9 +43,12 @@ class Backend(ABC):
         threads: The size of convref's own thread pool.
         accuracy: The error model. `"componentwise"` bounds each output by its own terms, and
             `"normwise"` by the largest input, as Winograd and FFT need.
+        fallbacks: How often a NaN, an infinity or an overflow has sent a kernel's work to a direct
+            kernel, in place of the method that `algorithm` names.
     """
 
     accuracy: ClassVar[str] = "componentwise"
+    fallbacks: int = 0
 
     def __init__(self, threads: int | None = None) -> None:
         self.name = type(self).__name__

@@ -53,7 +53,7 @@ class FftBackend(DirectFallback):
     def _sum_into(self, result: Array, total: Signal, long: Signal, short: Signal) -> bool:
         """Return whether the result is all finite. One NaN or overflow spoils a whole block."""
         add_convolution(total, long, short, self.threads)
-        return bool(np.isfinite(result).all())
+        return self._keeps(bool(np.isfinite(result).all()))
 
 
 def _cells(x: Array, geometry: Geometry) -> Signal:

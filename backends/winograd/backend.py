@@ -21,7 +21,7 @@ from .sweep import correlate
 
 # These keep scratch within the limit. F(4×4) makes the weights four times larger.
 MOST_CHANNELS = 1024  # in one group
-SPARE_NUMBERS = 3 * 2**20  # beyond two copies of w: F(4×4) up to 340 channels, F(2×2) up to 670
+SPARE_NUMBERS = 3 * 2**20  # beyond two copies of w: about 340 channels for F(4×4), 670 for F(2×2)
 
 
 @final
@@ -48,8 +48,8 @@ class WinogradBackend(DirectFallback):
 
         def convolve(x: Array, geometry: Geometry) -> Array:
             if m := patch_size(geometry, backward=False):
-                y = np.empty(geometry.y_shape, x.dtype)
-                if correlate(y, x, filters(m), offsets, _corner(geometry, False), self.threads):
+                y, corner = np.empty(geometry.y_shape, x.dtype), _corner(geometry, False)
+                if self._keeps(correlate(y, x, filters(m), offsets, corner, self.threads)):
                     return y
             result: Array = direct(x, geometry)
             return result
@@ -59,16 +59,16 @@ class WinogradBackend(DirectFallback):
     def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
         if m := patch_size(geometry, backward=True):
             filters = transform_filters(w, geometry.groups, m, True, self.threads)
-            dx = np.empty(geometry.x_shape, w.dtype)
+            dx, corner = np.empty(geometry.x_shape, w.dtype), _corner(geometry, True)
             no_bias = np.zeros(geometry.in_channels, w.dtype)
-            if correlate(dx, dy, filters, no_bias, _corner(geometry, True), self.threads):
+            if self._keeps(correlate(dx, dy, filters, no_bias, corner, self.threads)):
                 return dx
         return super()._input_gradient(dy, w, geometry)
 
 
 @lru_cache(maxsize=256)
 def patch_size(geometry: Geometry, backward: bool) -> int | None:
-    """Return the m that needs the fewest multiplications, or None if neither covers the shape."""
+    """Of the m whose weights fit, return the one that multiplies least, or None if none serves."""
     if (geometry.kernel_size, geometry.stride, geometry.dilation) != ((TAPS, TAPS), (1, 1), (1, 1)):
         return None
     if max(geometry.group_in_channels, geometry.group_out_channels) > MOST_CHANNELS:
@@ -77,11 +77,12 @@ def patch_size(geometry: Geometry, backward: bool) -> int | None:
 
     def multiplications(m: int) -> int:
         patches = lay_out(source, target, _corner(geometry, backward), m).total
-        return (m + 2) ** 2 * round_up(patches, lane_count(4))
+        return (m + 2) ** 2 * round_up(patches, lane_count(4))  # a vector's idle lanes count too
 
     inputs, outputs = (shape[1] // geometry.groups for shape in (source, target))
     filters = geometry.groups * round_up(outputs, HEIGHT) * inputs
     room = 2 * prod(geometry.w_shape) + SPARE_NUMBERS
+    # The transformed weights must fit beside the one copy of w that the front may have made.
     affordable = [m for m in POINTS if filters * (TAPS * TAPS + (m + 2) ** 2) <= room]
     return min(affordable, key=multiplications, default=None)
 

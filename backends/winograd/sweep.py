@@ -33,7 +33,7 @@ from .transforms import Constants, inputs_across, inputs_down, outputs_across, o
 
 TILE = tuple(range(HEIGHT)), tuple(range(WIDTH))
 ONE_COLUMN, TWO_COLUMNS = (TILE[0], (0,)), (TILE[0], (0, 1))  # for the last block
-ZEROS = 16  # the products have no bias, so they start from these
+ZEROS = 16  # how many stand in for the inner kernel's bias: whole vectors, to keep alignment
 
 
 class Plan(NamedTuple):
@@ -109,6 +109,7 @@ def _plan(
 def _loop_nest(m: int) -> Callable[..., float]:
     """Compile the loop nest with the matrices of one patch size as constants."""
     exact, n = derive(POINTS[m]), m + 2
+    hands = tuple(range(m))  # a tuple's length is a compile-time constant, and an argument is not
     into, out_of = (
         tuple(tuple(map(float, row)) for row in each) for each in (exact.inputs, exact.outputs)
     )
@@ -147,7 +148,7 @@ def _loop_nest(m: int) -> Callable[..., float]:
                     mark_inside(inside, block, patches, first, count)
                 if first != ready_first or group != ready_group:
                     read = source, source_table[:reads], inside
-                    _inputs(values, lines, group, count, plan, into, out_of, *read)
+                    _inputs(values, lines, group, count, plan, into, hands, *read)
                 ready_first, ready_group = first, group
 
                 start = chunk * plan.chunk

@@ -66,11 +66,13 @@ def inputs_across(
     matrix: Constants,
     hands: Any,
 ) -> None:
-    """values[i, j] = (lines B)[i, j], for a vector of patches. `hands` is any m-tuple."""
-    n, cells = len(matrix), registers(lines, (matrix, (0,)))
+    """values[i, j] = (lines B)[i, j], for a vector of patches. Only `len(hands)` is used."""
+    m, n, cells = len(hands), len(matrix), registers(lines, (matrix, (0,)))
     for i in range(n):
-        load_dealt(cells, lines, i * line_pitch + 2, hands)  # for the patch's last two columns
-        cells[n - 2], cells[n - 1] = cells[n - 4], cells[n - 3]
+        # Dealing from cell 2 gives columns 2 to m + 1, of which the last two are kept. Dealing
+        # from cell 0 then gives the first m.
+        load_dealt(cells, lines, i * line_pitch + 2, hands)
+        cells[m], cells[m + 1] = cells[m - 2], cells[m - 1]
         load_dealt(cells, lines, i * line_pitch, hands)
         for j in range(n):
             cells[j] = where(load(inside, j * inside_pitch) > 0, cells[j], 0)

@@ -74,8 +74,11 @@ def compare_backends(
         measurements.append(_measure_oracle(operation, expectation))
         for backend in selection.backends:
             show_progress(f"{operation.name} on {backend.name}", len(measurements), total)
+            fallbacks = backend.fallbacks
             measurement = _measure(operation, backend, expectation)
-            measurements.append(replace(measurement, algorithm=_algorithm(job, operation, backend)))
+            fell_back = backend.fallbacks > fallbacks
+            algorithm = "direct" if fell_back else _algorithm(job, operation, backend)
+            measurements.append(replace(measurement, algorithm=algorithm))
         if operation.name == "convolve":
             with np.errstate(over="ignore"):
                 output = expectation.values.astype(job.x.dtype)
@@ -86,8 +89,8 @@ def compare_backends(
 def _algorithm(job: Job, operation: Operation, backend: Backend) -> str | None:
     if backend.accuracy != "normwise":
         return None
-    if operation.name == "convolve":  # the only operation that sees the input's NaNs
-        return backend.algorithm(job.geometry) if np.isfinite(job.x).all() else "direct"
+    if operation.name == "convolve":
+        return backend.algorithm(job.geometry)
     methods = dict(zip(GRADIENTS, backend.gradient_algorithms(job.geometry)))
     return methods.get(operation.name, "direct")
 

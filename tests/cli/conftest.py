@@ -13,13 +13,20 @@ from convref.cli import app
 from convref.compare import operations
 from convref_backends.numpy_im2col import NumpyBackend
 
+INSTALLED = registry._entry_points()
+
 
 @pytest.fixture
 def entry_points(monkeypatch):
-    points = {name: registry._entry_points()[name] for name in ("naive", "numpy")}
+    points = {name: INSTALLED[name] for name in ("naive", "numpy")}
     monkeypatch.setattr(registry, "_entry_points", lambda: points)
     monkeypatch.setattr(registry, "_classes", {})
     return points
+
+
+@pytest.fixture
+def every_backend(entry_points):
+    entry_points.update(INSTALLED)
 
 
 @pytest.fixture

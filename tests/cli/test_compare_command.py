@@ -129,6 +129,26 @@ def test_an_unloadable_backend_is_listed_or_refused(run, unloadable):
     assert_refused(run("compare", "photo.png", "--backend", "absent"), reason)
 
 
+@pytest.mark.usefixtures("every_backend", "small_budget")
+@pytest.mark.parametrize(
+    ("backend", "value", "options", "credited"),
+    [
+        ("winograd", 1, [], {"convolve", "input_gradient"}),
+        ("winograd", 1, ["--stride", "2"], set()),
+        ("winograd", np.nan, [], {"input_gradient"}),
+        ("fft", 1, [], {"convolve", "input_gradient", "weight_gradient"}),
+        ("fft", 2e33, [], {"convolve", "input_gradient"}),  # the spectra of dw overflow
+    ],
+)
+def test_an_algorithm_is_credited_only_with_what_it_ran(run, backend, value, options, credited):
+    np.save("flat.npy", np.full((400, 400), value, np.float32))
+    results = document(run("compare", "flat.npy", "--json", "-b", backend, *options))["results"]
+    methods = {
+        each["operation"]: each["algorithm"] for each in results if each["backend"] == backend
+    }
+    assert {operation for operation in methods if methods[operation] != "direct"} == credited
+
+
 def test_another_error_model_runs_only_when_named(run, register):
     register("fft", accuracy="normwise")
     report = document(run("compare", "photo.png", "--json"))

@@ -11,7 +11,17 @@ from convref.dtypes import Array
 from .host import REGISTERS
 from .jit import routine
 from .memory import ceil_div
-from .vectors import lanes, load, load_splat, registers, splat, store, sum_lanes_of_each, tail
+from .vectors import (
+    lanes,
+    load,
+    load_splat,
+    prefetch,
+    registers,
+    splat,
+    store,
+    sum_lanes_of_each,
+    tail,
+)
 
 # A tile is ((0, 1, ...), (0, 1, ...)): its rows and its columns. A tuple's length is part of its
 # type, so Numba compiles each shape apart, and LLVM unrolls the loops over it.
@@ -44,10 +54,12 @@ def weighted_sums(
     w_offsets: Array,
     x: Array,
     x_offsets: Array,
+    ahead: int | None = None,
 ) -> None:
     """results[r, p] = bias[r] + Σ over k of  w[r, w_offsets[k]] · x[x_offsets[k] + p].
 
     Rows are output channels. Columns are vectors of neighbouring positions p.
+    Weights that will not be in cache can be asked for early, from `ahead` numbers further on.
     """
     height, width = len(tile[0]), len(tile[1])
     sums = registers(x, tile)
@@ -55,6 +67,8 @@ def weighted_sums(
         for v in range(width):
             sums[r * width + v] = load_splat(bias, min(r, rows - 1))
     for k in range(len(x_offsets)):
+        if ahead is not None:  # decided when compiling
+            prefetch(w, w_offsets[k] + ahead)
         cells = tail(x, x_offsets[k])
         for r in range(height):
             weight = load_splat(tail(w, min(r, rows - 1) * w_pitch), w_offsets[k])

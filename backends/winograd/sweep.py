@@ -25,7 +25,7 @@ from ..numba_direct.memory import ceil_div, first_aligned, flat_input, round_up
 from ..numba_direct.packing import clear
 from ..numba_direct.schedule import claim, cut, run_on_threads, useful_threads
 from ..numba_direct.tiles import weighted_sums
-from ..numba_direct.vectors import Vector, lanes, load_splat, prefetch, splat, sum_lanes, tail
+from ..numba_direct.vectors import Vector, lanes, load_splat, splat, sum_lanes, tail
 from .filters import HEIGHT, WIDTH
 from .matrices import POINTS, derive
 from .patches import STRIP_FIELDS, Patches, find_strips, lay_out, mark_inside
@@ -196,12 +196,10 @@ def _products(
 ) -> None:
     """One entry's matrix product, for some channels and `count` patches."""
     block, columns = WIDTH * lanes(w), ceil_div(count, lanes(w))
+    next_entry = plan.inputs * HEIGHT  # its weights are fetched meanwhile; they are seldom in cache
     for panel in range(ceil_div(channels, HEIGHT)):
         results, weights = tail(sums, panel * HEIGHT * block), tail(w, panel * plan.panel_pitch)
-        # The weights are too many to stay in cache, so ask for the next entry's now.
-        for ahead in range(plan.inputs * HEIGHT, 2 * plan.inputs * HEIGHT, lanes(w)):
-            prefetch(weights, ahead)
-        terms = weights, 1, plan.w_offsets, values, plan.value_offsets
+        terms = weights, 1, plan.w_offsets, values, plan.value_offsets, next_entry
         if columns > 2:
             weighted_sums(results, block, TILE, HEIGHT, zeros, *terms)
         elif columns == 2:

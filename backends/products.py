@@ -8,18 +8,18 @@
 still make one large product.
 """
 
-import numpy as np
-
 from convref.dtypes import Array
+
+from .blas import matmul
 
 
 def forward(filters: Array, columns: Array, outputs: Array, *, overwrite: bool) -> None:
     """Add filters @ columns to the outputs, or overwrite them with it."""
     samples, groups, channels, positions = outputs.shape
     if overwrite and samples == 1:
-        _multiply(filters, columns, out=outputs[0])  # already in y's order, which saves a copy
+        matmul(filters, columns, out=outputs[0])  # already in y's order, which saves a copy
         return
-    result = _multiply(filters, columns).reshape(groups, channels, samples, positions)
+    result = matmul(filters, columns).reshape(groups, channels, samples, positions)
     result = result.transpose(2, 0, 1, 3)  # (n, g, o, p)
     if overwrite:
         outputs[...] = result
@@ -29,21 +29,14 @@ def forward(filters: Array, columns: Array, outputs: Array, *, overwrite: bool) 
 
 def column_gradient(filters: Array, outputs: Array) -> Array:
     """Return filtersᵀ @ outputs: the gradient of the columns."""
-    return _multiply(filters.mT, _side_by_side(outputs))
+    return matmul(filters.mT, _side_by_side(outputs))
 
 
 def filter_gradient(columns: Array, outputs: Array) -> Array:
     """Return outputs @ columnsᵀ: this chunk's share of the gradient of the filters."""
-    return _multiply(_side_by_side(outputs), columns.mT)
+    return matmul(_side_by_side(outputs), columns.mT)
 
 
 def _side_by_side(outputs: Array) -> Array:
     """(n, g, o, p) -> (g, o, n * p)."""
     return outputs.transpose(1, 2, 0, 3).reshape(*outputs.shape[1:3], -1)
-
-
-def _multiply(left: Array, right: Array, out: Array | None = None) -> Array:
-    # Sums of one term, as in a depthwise layer's dx, take a slow path in matmul.
-    operation = np.multiply if left.shape[-1] == 1 else np.matmul
-    result: Array = operation(left, right, out=out, order="C")
-    return result

@@ -4,22 +4,19 @@ BLAS can thread a matrix product, but not the copying around it. So where there 
 each of convref's threads takes whole ones, and BLAS is held to one thread meanwhile.
 """
 
-import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import partial
 from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from convref.dtypes import Array, DType
 from convref.geometry import Shape
 from convref.threads import share_work
 
+from . import blas
 from .chunks import Chunk, Cuts, runs
 
 COPIES_BYTES = 8 * 2**20  # for all the copies of dw
@@ -72,40 +69,6 @@ def _share(jobs: Sequence[tuple[Callable[[Chunk], None], Cuts]], threads: int) -
             compute(chunk)
 
     # With too few jobs to go round, the threads are left to BLAS.
-    with BLAS.on_one_thread(wanted=len(jobs) >= max(threads / 2, 2)) as is_held:
-        share_work(run, len(jobs), threads if is_held else 1)
-
-
-class _Blas:
-    """BLAS's setting may be the whole process's, so one caller at a time borrows it."""
-
-    def __init__(self) -> None:
-        self._lock, self._limit = threading.Lock(), ExitStack()
-
-    @contextmanager
-    def on_one_thread(self, wanted: bool) -> Iterator[bool]:
-        """Yield whether this caller got it. If another has it, the pool is busy in any case."""
-        if not (wanted and self._lock.acquire(blocking=False)):
-            yield False
-            return
-        try:
-            with self._limit:
-                self._limit.enter_context(_libraries().limit(limits=1))
-                yield True
-        finally:
-            self._lock.release()
-
-    def after_fork(self) -> None:
-        """The caller's thread is gone in the child, and would never restore the setting."""
-        self._lock = threading.Lock()
-        self._limit.close()
-
-
-@cache
-def _libraries() -> Any:
-    return ThreadpoolController().select(user_api="blas")
-
-
-BLAS = _Blas()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=BLAS.after_fork)
+    workers = threads if len(jobs) >= max(threads / 2, 2) else 1
+    with blas.at_most(threads // workers):
+        share_work(run, len(jobs), workers)

@@ -13,6 +13,7 @@ from numbers import Integral
 from queue import SimpleQueue
 
 MAX_THREADS = 1024
+HELPER = "convref"  # the name of each thread in the pool
 
 
 def thread_count(threads: int | None = None) -> int:
@@ -31,8 +32,15 @@ def thread_count(threads: int | None = None) -> int:
 
 
 def usable_cpus() -> int:
-    """Return how many CPUs this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return how many CPUs this process may use, under its affinity and its container's quota."""
+    from loky import cpu_count  # slow to import
+
+    return int(cpu_count())
+
+
+def is_only_thread() -> bool:
+    """Whether this process has no other Python thread, convref's helpers aside."""
+    return all(t is threading.current_thread() or t.name == HELPER for t in threading.enumerate())
 
 
 def share_work(task: Callable[[int], object], pieces: int, threads: int) -> None:
@@ -85,7 +93,7 @@ class _Pool:
     def grow_to(self, size: int) -> None:
         with self._lock:
             while self._size < size:
-                threading.Thread(target=self._serve, name="convref", daemon=True).start()
+                threading.Thread(target=self._serve, name=HELPER, daemon=True).start()
                 self._size += 1
 
     def _serve(self) -> None:

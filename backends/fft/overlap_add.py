@@ -16,8 +16,8 @@ import scipy.fft
 from convref.dtypes import Array
 from convref.threads import share_work
 
+from .. import blas
 from ..chunks import runs
-from ..sharing import BLAS
 from .signals import Signal
 from .sizes import ROOM, choose_sizes, fit_axis
 
@@ -28,7 +28,7 @@ def add_convolution(total: Signal, long: Signal, short: Signal, threads: int) ->
     groups, inner, columns = short.values.shape[-3:]
     rows = runs(long.values.shape[-2], sizes.rows)
     cuts = runs(groups, sizes.groups), runs(inner, sizes.inner), runs(columns, sizes.columns)
-    with BLAS.on_one_thread(wanted=inner > 1):  # its products are too small to share
+    with blas.at_most(1):  # its products are too small to share
         for g, k, p in product(*cuts):
             for piece in short.channels(g, k, p).pieces(sizes.pieces):
                 pair = total.channels(g, slice(None), p), long.channels(g, slice(None), k)
@@ -72,11 +72,12 @@ def _convolve_all(
     last, workers, results = len(lengths), threads // len(batches), {}
 
     def convolve(index: int) -> None:
-        spectra = _spectra(batches[index], lengths, workers)
-        spectra = spectra * spectrum if spectra.shape[-1] == 1 else spectra @ spectrum
-        # This is irfftn in two steps, so that the first can work in place.
-        spectra = scipy.fft.ifftn(spectra, axes=range(1, last), overwrite_x=True, workers=workers)
-        results[index] = scipy.fft.irfft(spectra, lengths[-1], last, workers=workers)
+        spectra = blas.matmul(_spectra(batches[index], lengths, workers), spectrum)
+        with blas.delaying_forks():  # SciPy's transforms have threads of their own too
+            # This is irfftn in two steps, so that the first can work in place.
+            axes = range(1, last)
+            spectra = scipy.fft.ifftn(spectra, axes=axes, overwrite_x=True, workers=workers)
+            results[index] = scipy.fft.irfft(spectra, lengths[-1], last, workers=workers)
 
     share_work(convolve, len(batches), threads)
     return [results[index] for index in range(len(batches))]
@@ -88,5 +89,6 @@ def _spectra(signals: Sequence[Signal], lengths: Sequence[int], threads: int) ->
     dense = np.zeros((len(signals), *lengths, *values.shape[-3:]), values.dtype)
     for cells, signal in zip(dense, signals):
         cells[signal.cells(signal.firsts)] = signal.values
-    spectra: Array = scipy.fft.rfftn(dense, axes=range(1, 1 + len(lengths)), workers=threads)
+    with blas.delaying_forks():
+        spectra: Array = scipy.fft.rfftn(dense, axes=range(1, 1 + len(lengths)), workers=threads)
     return spectra

@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -12,6 +13,7 @@ from numba.core import config
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
+from .disk_cache import DiskCache
 from .host import VECTOR_BITS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,13 +47,12 @@ def _fingerprint(folder: Path) -> str:
 
 def kernel(function: Function) -> Function:
     """Compile a function for Python to call, on its first use with each dtype."""
-    # Numba names a cache file after the function, and watches only that function's source file.
-    # Naming it after everything that the machine code depends on keeps stale code out.
+    # A cache file is named after the function, so a name with a fingerprint keeps stale code out.
     function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename).parent)}"
-    try:
-        return cast(Function, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
-    except RuntimeError:  # no directory is writable
-        return cast(Function, numba.njit(function, nogil=True, **_OPTIONS))
+    dispatcher: Any = numba.njit(function, nogil=True, **_OPTIONS)
+    with suppress(RuntimeError):  # no directory is writable
+        dispatcher._cache = DiskCache(function)
+    return cast(Function, dispatcher)
 
 
 def compiled_for(function: Any, key: Hashable, arguments: tuple[Any, ...]) -> Any:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -182,6 +183,44 @@ def test_machine_code_is_cached_on_disk_for_each_vector_width(tmp_path):
         )
 
     assert [compilations("256"), compilations("256"), compilations("128")] == ["1", "0", "1"]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-99] + bytes(99)])
+def test_a_damaged_cache_file_is_compiled_anew(tmp_path, damage):
+    compilations = partial(run_python, COUNT_COMPILATIONS, NUMBA_CACHE_DIR=str(tmp_path))
+    compilations()
+    for path in tmp_path.rglob("*.nb?"):
+        path.write_bytes(damage(path.read_bytes()))
+    assert [compilations(), compilations()] == ["1", "0"]
+
+
+def test_a_full_disk_costs_only_a_compilation(tmp_path):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    environment = {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    assert run_python(full + COUNT_COMPILATIONS, **environment) == "1"
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+# Another process compiles float64 from start to end, just before this one first renames a file.
+INTERRUPTED = """
+import os, pathlib, subprocess, sys
+import numpy as np, convref
+def replace_late(source, target, replace=os.replace):
+    if str(target).endswith(".nbc"):
+        os.replace = replace
+        for path in pathlib.Path(target).parent.glob("*.nbi"):
+            path.unlink()  # the other process read the index before this one wrote it
+        script = "import convref; convref.get_backend('numba').relu([1.0])"
+        subprocess.run([sys.executable, "-c", script], check=True)
+    replace(source, target)
+os.replace = replace_late
+convref.get_backend("numba").relu(np.ones(1, "f4"))
+"""
+
+
+def test_two_processes_may_cache_two_dtypes_at_once(tmp_path):
+    run_python(INTERRUPTED, NUMBA_CACHE_DIR=str(tmp_path))
+    assert run_python(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=str(tmp_path)) == "0"
 
 
 OVERRUN = """

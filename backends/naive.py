@@ -74,7 +74,7 @@ def indices(shape: Shape) -> Iterator[Shape]:
 
 def tabulate(entry: Callable[[Shape], float], shape: Shape, dtype: DType) -> Array:
     """Return the array of `entry(index)`, each rounded once to the dtype."""
-    return np.array([entry(index) for index in indices(shape)], dtype).reshape(shape)
+    return np.fromiter(map(entry, indices(shape)), dtype, count=math.prod(shape)).reshape(shape)
 
 
 def each_value(formula: Callable[..., float], *arrays: Array) -> Array:

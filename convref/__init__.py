@@ -24,10 +24,14 @@ if TYPE_CHECKING:
     from .drawing import draw
     from .explanation import explain
     from .testing.checker import check
+
+    __version__: str
 else:
 
     def __getattr__(name):
-        """Load the tools on first use."""
+        """Load the tools and the version on first use."""
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
         homes = {"check": "testing", "draw": "drawing", "explain": "explanation"}
         if name in homes:
             return getattr(import_module(f".{homes[name]}", __name__), name)

@@ -158,6 +158,34 @@ class Backend(ABC):
         y: Array = convolution.transpose(self, arrays, inputs, weights, offsets, frozen, extra, out)
         return y
 
+    @np.errstate(all="ignore")
+    def convolve_transpose_gradient(
+        self,
+        x: ArrayLike,
+        w: ArrayLike,
+        dy: ArrayLike,
+        *,
+        output_padding: PerAxis = 0,
+        wrt: str | Iterable[str] = GRADIENT_NAMES,
+        out: tuple[Array | None, Array | None, Array | None] | None = None,
+        **options: Unpack[Options],
+    ) -> Gradients:
+        """Return the gradients of `sum(convolve_transpose(x, w, bias) * dy)`.
+
+        `dy`, `wrt` and `out` are as for `convolve_gradient`.
+
+        >>> import convref
+        >>> be = convref.get_backend("numpy")
+        >>> be.convolve_transpose_gradient([[1, 2]], [[[1, 10]]], [[1, 1, 0]])
+        Gradients(dx=array([[11.,  1.]]), dw=array([[[3., 1.]]]), db=array([2.]))
+        """
+        arrays = self._arrays(x, w, dy)
+        operands = arrays.operand("x", x), arrays.operand("w", w), arrays.operand("dy", dy)
+        frozen, extra = freeze_options(options), freeze("output_padding", output_padding)
+        return convolution.gradient(
+            self, arrays, *operands, frozen, wrt, out, transposed=True, output_padding=extra
+        )
+
     def prepare(
         self, w: ArrayLike, bias: ArrayLike | None = None, **options: Unpack[Options]
     ) -> PreparedConvolution:

@@ -65,29 +65,42 @@ def gradient(
     options: FrozenOptions,
     wrt: str | Iterable[str],
     out: Any,
+    *,
+    transposed: bool = False,
+    output_padding: PerAxis = 0,
 ) -> Gradients:
-    """Compute the gradients that `wrt` names."""
-    plan = plan_convolution(x.array.shape, w.array.shape, options)
+    """Compute the gradients that `wrt` names. If `transposed`, those of `transpose`."""
+    if transposed:
+        plan = plan_transpose(x.array.shape, w.array.shape, options, output_padding)
+    else:
+        plan = plan_convolution(x.array.shape, w.array.shape, options)
     geometry = plan.geometry
-    if dy.array.shape != plan.y_shape:
-        raise ValueError(
-            f"dy has shape {dy.array.shape} but the output has shape {plan.y_shape} "
-            f"(x has shape {x.array.shape} and w {w.array.shape}); pass the forward call's options"
-        )
+    y_shape = geometry.x_shape if transposed else geometry.y_shape
+    check_dy(dy.array.shape, plan.x_order.caller_shape(y_shape), x.array.shape, w.array.shape)
     dtype = arrays.result_dtype(x, w, dy)
     compute = compute_dtype(dtype)
     check_size(*plan.largest, compute)
-    shapes = {"x": x.array.shape, "w": w.array.shape, "bias": (geometry.out_channels,)}
-    outs = _gradient_outs(arrays, out, {name: shapes[name] for name in _wanted(wrt)}, dtype)
+    shapes = {"x": x.array.shape, "w": w.array.shape, "bias": (y_shape[1],)}
+    outs = _gradient_outs(
+        arrays, out, {name: shapes[name] for name in wanted_gradients(wrt)}, dtype
+    )
 
     upstream = arrays.contiguous(plan.x_order.to_kernel(dy.array), compute)
     results = {}
     if "w" in outs and not geometry.is_empty:
-        dw = backend._weight_gradient(_kernel_input(arrays, x, plan, compute), upstream, geometry)
+        if transposed:  # x and dy change places
+            dw = backend._weight_gradient(upstream, _as_dy(arrays, x, plan, compute), geometry)
+        else:
+            inputs = _kernel_input(arrays, x, plan, compute)
+            dw = backend._weight_gradient(inputs, upstream, geometry)
         results["w"] = plan.w_order.to_caller(dw)
     if "x" in outs and not geometry.is_empty:
         weights = arrays.contiguous(plan.w_order.to_kernel(w.array), compute)
-        dx = backend._input_gradient(upstream, weights, geometry)
+        if transposed:  # the transpose of a transpose is the convolution itself
+            dx = backend._convolve(upstream, weights, None, geometry)
+            dx = dx[tuple(map(slice, plan.x_order.kernel_shape(x.array.shape)))]
+        else:
+            dx = backend._input_gradient(upstream, weights, geometry)
         if plan.border:
             dx = arrays.apply_border(fold_border, dx, plan.border, plan.padding_mode)
         results["x"] = plan.x_order.to_caller(dx)
@@ -127,12 +140,8 @@ def transpose(
     if geometry.is_empty:
         y = arrays.xp.zeros(geometry.x_shape, compute)
     else:
-        dy = _kernel_input(arrays, x, plan, compute)
-        if dy.shape != geometry.y_shape:
-            # An output_padding of a stride or more makes room for windows that x has no value for.
-            dy = arrays.xp.pad(dy, [(0, n - m) for n, m in zip(geometry.y_shape, dy.shape)])
         weights = arrays.contiguous(plan.w_order.to_kernel(w.array), compute)
-        y = backend._input_gradient(arrays.contiguous(dy, compute), weights, geometry)
+        y = backend._input_gradient(_as_dy(arrays, x, plan, compute), weights, geometry)
     return arrays.deliver(plan.x_order.to_caller(_add_bias(arrays, y, bias)), dtype, out)
 
 
@@ -142,6 +151,15 @@ def check_bias(bias: Operand | None, channels: int) -> None:
         raise ValueError(
             f"bias has shape {bias.array.shape} but needs shape {(channels,)}: "
             "one value per output channel"
+        )
+
+
+def check_dy(dy_shape: Shape, y_shape: Shape, x_shape: Shape, w_shape: Shape) -> None:
+    """Refuse a dy that does not have the output's shape."""
+    if dy_shape != y_shape:
+        raise ValueError(
+            f"dy has shape {dy_shape} but the output has shape {y_shape} "
+            f"(x has shape {x_shape} and w {w_shape}); pass the forward call's options"
         )
 
 
@@ -161,14 +179,24 @@ def _kernel_input(arrays: Arrays, x: Operand, plan: Plan, dtype: DType) -> Any:
     return arrays.contiguous(bordered, dtype)
 
 
+def _as_dy(arrays: Arrays, x: Operand, plan: Plan, dtype: DType) -> Any:
+    """Return a transposed convolution's x as the dy of the plain one."""
+    dy, shape = _kernel_input(arrays, x, plan, dtype), plan.geometry.y_shape
+    if dy.shape != shape:
+        # An output_padding of a stride or more makes room for windows that x has no value for.
+        dy = arrays.xp.pad(dy, [(0, n - m) for n, m in zip(shape, dy.shape)])
+    return arrays.contiguous(dy, dtype)
+
+
 def _add_bias(arrays: Arrays, y: Any, bias: Operand | None) -> Any:
     if bias is not None:
         # y is fresh, so NumPy may add in place; JAX arrays rebind.
-        y += arrays.contiguous(bias.array, y.dtype).reshape(y.shape[1], *[1] * (y.ndim - 2))
+        y += arrays.contiguous(bias.array, y.dtype).reshape(1, y.shape[1], *[1] * (y.ndim - 2))
     return y
 
 
-def _wanted(wrt: str | Iterable[str]) -> list[Any]:
+def wanted_gradients(wrt: str | Iterable[str]) -> list[Any]:
+    """Return the names in `wrt`, or refuse it."""
     names = list(wrt) if isinstance(wrt, Iterable) and not isinstance(wrt, str) else [wrt]
     if not all(isinstance(name, str) and name in GRADIENT_NAMES for name in names):
         raise ValueError(f"wrt={wrt!r} must be one or more of {GRADIENT_NAMES}")

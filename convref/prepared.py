@@ -1,7 +1,8 @@
 """A convolution whose weights are copied and packed once, for many calls."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
 class PreparedConvolution:
     """What [`Backend.prepare`][convref.Backend.prepare] returns. Call it with any x.
 
-    Later edits to the arrays that it was made from do not reach it, and many threads may call it
-    at once.
+    Later edits to the arrays that it was made from do not reach it, many threads may call it at
+    once, and it can be pickled.
     """
 
     def __init__(
@@ -37,6 +38,17 @@ class PreparedConvolution:
         convolution.check_bias(self._bias, self._filters.w_shape[0])
         # The dtype depends on x too, so the weights are packed for each one that comes up.
         self._kernels: dict[DType, Kernel] = {}
+
+    def __repr__(self) -> str:
+        operands = {"w": self._w, "bias": self._bias}
+        parts = [f"{name} {a.array.dtype}{a.array.shape}" for name, a in operands.items() if a]
+        parts += [f"{name}={value!r}" for name, value in self._keywords().items()]
+        return f"<convref convolution on {self._backend.name!r}: {', '.join(parts)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the call of `prepare`. Packed weights would suit only this processor."""
+        values = [a and (a.array.tolist() if a.weak else a.array) for a in (self._w, self._bias)]
+        return partial(self._backend.prepare, **self._keywords()), tuple(values)
 
     @np.errstate(all="ignore")
     def __call__(self, x: ArrayLike, out: Array | None = None) -> Array:
@@ -61,6 +73,12 @@ class PreparedConvolution:
         arrays = self._backend._arrays(x, self._w.array, dy)
         operands = arrays.operand("x", x), self._w, arrays.operand("dy", dy)
         return convolution.gradient(self._backend, arrays, *operands, self._options, wrt, out)
+
+    def _keywords(self) -> dict[str, Any]:
+        defaults = FrozenOptions._field_defaults
+        return {
+            name: each for name, each in self._options._asdict().items() if each != defaults[name]
+        }
 
     def _bind(self, plan: Plan, dtype: DType) -> Kernel:
         kernel = self._kernels.get(dtype)

@@ -6,6 +6,9 @@ import pytest
 import convref
 from convref.options import PADDING_MODES
 
+# Or the first worker to use JAX would leave the others little of a GPU's memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
 
 @pytest.fixture(scope="session", params=convref.backend_names())
 def be(request):

@@ -31,9 +31,9 @@ class CythonBackend(Backend):
         return "direct" if _is_direct(geometry) else "im2col"
 
     def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+        padded, y = add_padding(x, geometry, self.threads), np.empty(geometry.y_shape, x.dtype)
         cuts = cut(geometry, x.itemsize, TILE_BYTES)
-        addresses = Addresses(add_padding(x, geometry, self.threads), geometry, cuts)
-        y = np.empty(geometry.y_shape, x.dtype)
+        addresses = Addresses(padded, geometry, cuts)
 
         def compute(tile: Chunk) -> None:
             filters, outputs = tile.filters(w, geometry), tile.outputs(y, geometry)
@@ -51,8 +51,8 @@ class CythonBackend(Backend):
         return y
 
     def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
-        cuts = cut(geometry, dy.itemsize, TILE_BYTES)
         padded = padded_zeros(dy, geometry)
+        cuts = cut(geometry, dy.itemsize, TILE_BYTES)
         addresses = Addresses(padded, geometry, cuts)
 
         def compute(tile: Chunk) -> None:

@@ -4,6 +4,13 @@
 `sharding.py` what several devices need, and `backend.py` joins them.
 """
 
+import os
+import sys
+
+if "jax" not in sys.modules:  # a program that has loaded JAX has settings of its own
+    # JAX would take three quarters of a GPU's memory at its first call.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
 try:
     import jax  # noqa: F401
 except ImportError as error:

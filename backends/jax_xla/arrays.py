@@ -19,11 +19,19 @@ from convref.geometry import Pads, Shape
 
 from .sharding import let_xla_divide, sum_over_devices
 
+LARGE_BYTES = 2**30  # a smaller result is left to JAX's asynchronous dispatch
+
 
 @contextmanager
 def as_hidden_engine() -> Iterator[None]:
-    """On this thread, allow float64 and compute at once, even while the caller traces a jit."""
-    with jax.enable_x64(True), jax.core.eval_context():
+    """On this thread, follow NumPy's rules and compute at once, even while the caller traces."""
+    with (
+        jax.enable_x64(True),
+        jax.core.eval_context(),
+        jax.transfer_guard("allow"),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+    ):
         yield
 
 
@@ -32,13 +40,31 @@ def compiled(formula: Callable[..., jax.Array], *static: str) -> Callable[..., A
     jitted = jax.jit(formula, static_argnames=static)
 
     @wraps(formula)
+    @_memory_errors()
     def kernel(first: Any, *others: Any) -> Any:
         if isinstance(first, jax.Array):
-            return jitted(first, *others)
+            result = jitted(first, *others)
+            return result if result.nbytes < LARGE_BYTES else _awaited(result)
         with as_hidden_engine():
-            return np.array(jitted(first, *others))  # a copy, since JAX's buffer is read-only
+            return np.array(_awaited(jitted(first, *others)))  # a copy: JAX's is read-only
 
     return kernel
+
+
+def _awaited(result: jax.Array) -> jax.Array:
+    """Wait for a result, since reading one that XLA could not allocate would abort Python."""
+    jax.block_until_ready(result)  # type: ignore[no-untyped-call]
+    return result
+
+
+@contextmanager
+def _memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "Out of memory" not in str(error):
+            raise
+        raise MemoryError(str(error)) from None
 
 
 @partial(jax.jit, static_argnames=("step", "arrays", "border", "mode"))

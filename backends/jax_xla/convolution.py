@@ -1,7 +1,8 @@
 """Convolution as JAX formulas. Only the forward pass is written: autodiff derives the gradients.
 
-XLA has a convolution of its own, but on a CPU it is very slow with groups, and on a GPU it stops
-at three spatial axes. `choose_method` steps around both. See `convref.geometry` for the letters.
+XLA has a convolution of its own, but on a CPU it is very slow with groups, and on a GPU cuDNN may
+run it by Winograd or FFT, which break the componentwise bound. `choose_method` steps around both.
+See `convref.geometry` for the letters.
 """
 
 from collections.abc import Callable
@@ -30,7 +31,7 @@ MAX_UNROLLED_GROUPS = 32
 def convolve(x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
     """x (N, C, *input_size), w (O, I, *kernel_size), bias (O,) -> y (N, O, *output_size)."""
     y = let_xla_divide(lambda x, w: choose_method(geometry)(x, w, geometry), x, w, kept_axes=1)
-    return y if bias is None else y + bias.reshape(-1, *[1] * geometry.ndim)
+    return y if bias is None else y + bias.reshape(1, -1, *[1] * geometry.ndim)
 
 
 def input_gradient(dy: Array, w: Array, geometry: Geometry) -> Array:
@@ -72,7 +73,7 @@ def choose_method(geometry: Geometry) -> Method:
 
 
 def _method_to_differentiate(geometry: Geometry) -> Method:
-    if geometry.ndim > MAX_XLA_AXES:
+    if geometry.ndim > MAX_XLA_AXES or jax.default_backend() != "cpu":
         return loop_over_taps
     if _is_depthwise(geometry):
         # The gradient of a strided slice is a whole image, mostly of zeros, for every tap.
@@ -157,7 +158,7 @@ def _tap_term(geometry: Geometry, padded: Array, start: Array, weights: Array) -
         cells = lax.dynamic_slice_in_dim(cells, start[axis], span, axis=3 + axis)
         cells = lax.slice_in_dim(cells, 0, span, stride, axis=3 + axis)
     if geometry.group_in_channels == 1:  # nothing to sum, and XLA fuses products but not matmuls
-        term = cells * weights.reshape(*weights.shape[:2], *[1] * geometry.ndim)
+        term = cells * weights.reshape(1, *weights.shape[:2], *[1] * geometry.ndim)
     else:
         term = jnp.einsum("ngi...,goi->ngo...", cells, weights, precision=FULL_PRECISION)
     return term.reshape(geometry.y_shape)

@@ -11,10 +11,11 @@ Read the files in this order:
     depthwise        a kernel of its own for layers too thin to repay packing
     formulas         activations and arithmetic, which `elementwise` applies to arrays
 
-The others are tools: `vectors`, `memory`, `schedule`, `transposes`, `peak`, `jit` and `host`.
+The others are tools: `vectors`, `memory`, `schedule`, `transposes`, `peak`, `jit`,
+`disk_cache` and `host`.
 """
 
-from typing import final
+from typing import Any, final
 
 from convref import Backend, Description, Geometry
 from convref.convolution import Kernel
@@ -39,6 +40,9 @@ class NumbaBackend(Backend):
         super().__init__(threads)
         self._tools = TransposingArrays(self.threads)
         self._columns = NumpyBackend(threads=1)  # one, so that results do not depend on the count
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NumbaBackend, (self.threads,), {"name": self.name}  # a pickle names no internals
 
     def multiply_add_registers(self) -> int:
         """Run at the machine's float32 peak for a moment, and return the operations done."""

@@ -36,11 +36,12 @@ def measure_filters(names: Sequence[str], threads: int, rounds: int) -> Iterator
 def _photo(threads: int) -> list[Entry]:
     rng, backend = np.random.default_rng(0), get_backend(TUNED_BACKEND, threads=threads)
     photo, kernel = rng.random((3000, 4000, 3), np.float32), rng.random((5, 5), np.float32)
-    wide = apply_filter(photo.astype(np.float64), kernel, backend=backend)
+    correlate = partial(import_module("scipy.ndimage").correlate, weights=kernel[..., None])
     calls = {
         TUNED_BACKEND: partial(apply_filter, photo, kernel, backend=backend),
-        NDIMAGE: partial(import_module("scipy.ndimage").correlate, photo, kernel[..., None]),
+        NDIMAGE: partial(correlate, photo),
     }
+    wide = correlate(photo.astype(np.float64))
     return _entries(PHOTO, calls, _expectation(wide, photo, kernel, kernel.size + 2))
 
 
@@ -54,12 +55,12 @@ def _large_kernel(subject: str, threads: int) -> list[Entry]:
     direct, fft = (get_backend(name, threads=threads) for name in (TUNED_BACKEND, FFT_BACKEND))
     calls = {FFT_BACKEND: partial(convolve, fft, x), TUNED_BACKEND: partial(convolve, direct, x)}
     calls |= {name: partial(getattr(signal, name), x, np.flip(w), "same") for name in SIGNAL}
-    wide = convolve(direct, x.astype(np.float64))
+    wide = signal.fftconvolve(x.astype(np.float64), np.flip(w).astype(np.float64), "same")
     return _entries(subject, calls, _expectation(wide, x, w, TRANSFORM_ROUNDINGS))
 
 
 def _expectation(wide: Array, x: Array, w: Array, roundings: int) -> Expectation:
-    """The direct kernel in float64 stands in for the oracle, which would take minutes here."""
+    """SciPy in float64 stands in for the oracle, which would take minutes here."""
     allowed = roundings * unit_roundoff(x.dtype) * np.abs(x).max() * np.abs(w).sum()
     return Expectation("y", wide, np.full(wide.shape, allowed), x.dtype, NaiveWork(0, 0, 1))
 

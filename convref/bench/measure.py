@@ -23,7 +23,7 @@ from .results import ELEMENTWISE, Record, passes_of
 from .timing import Call, interleave, scratch_bytes, time_once
 
 ELEMENTWISE_SHAPE = (4096, 1024)
-NAIVE_BUDGET = 100_000  # terms for each expectation; numpy in float64 covers the other entries
+NAIVE_BUDGET = 100_000  # terms for each expectation; a sum over taps gives the other entries
 
 
 class Entry(NamedTuple):
@@ -92,7 +92,7 @@ def measure_operation(operation: str, contenders: Sequence[Contender], rounds: i
     if operation.endswith("_gradient"):
         forward = getattr(get_backend("numpy"), operation.removesuffix("_gradient"))
         operands[0] = forward(operands[0])
-    fault = partial(fault_of, expect_elementwise(operation, *operands, budget=NAIVE_BUDGET))
+    fault = partial(fault_of, expect_elementwise(operation, *operands))
     entries = [
         Entry(Record(operation, ELEMENTWISE, contender.name), call, fault)
         for contender in contenders

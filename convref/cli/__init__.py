@@ -1,6 +1,11 @@
 """The `convref` command. Each subcommand is a thin module over the library."""
 
+import os
+from typing import Annotated
+
 import typer
+
+import convref
 
 from .backends import backends
 from .bench import bench
@@ -9,7 +14,6 @@ from .compare import compare
 from .explain import explain
 
 app = typer.Typer(
-    help="A reference implementation of convolution.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,  # help and usage errors quote brackets, which are not markup
@@ -20,6 +24,23 @@ app.command()(check)
 app.command()(bench)
 app.command()(explain)
 app.command()(backends)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"convref {convref.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """A reference implementation of convolution."""
+    # JAX would take three quarters of a GPU's memory, here and in each child process.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def main() -> None:

@@ -15,8 +15,9 @@ SHOWN_LINES = 10  # of what the checked code printed
 CODE_HELP = "FILE.py:NAME or MODULE:NAME, for a function or a Backend class; or a backend's name."
 GRADIENT_HELP = "A function (x, w, dy, ...) -> (dx, dw, db), named in the same way."
 OP_HELP = "The operation, such as softmax. The default is convolve, or all for a backend."
-SKIP_HELP = "Leave out features, such as groups or nan; repeat or use commas."
+SKIP_HELP = "Leave out features, such as groups, nan or db; repeat or use commas."
 INCLUDE_HELP = "Add features, such as same or asymmetric; repeat or use commas."
+REQUIRE_HELP = "Features that must be tested, such as stride or dw; repeat or use commas."
 ARRAYS_HELP = "What the code takes and returns: numpy, torch or jax."
 TERMS_HELP = "Leave out cases with more multiplications than this."
 ACCURACY_HELP = "componentwise, or normwise for Winograd and FFT. A backend declares its own."
@@ -30,6 +31,7 @@ def check(
     ndim: Annotated[int, typer.Option(metavar="N", help="The number of spatial axes.")] = 2,
     skip: Annotated[list[str] | None, typer.Option(metavar="FEATURE", help=SKIP_HELP)] = None,
     include: Annotated[list[str] | None, typer.Option(metavar="FEATURE", help=INCLUDE_HELP)] = None,
+    require: Annotated[list[str] | None, typer.Option(metavar="FEATURE", help=REQUIRE_HELP)] = None,
     arrays: Annotated[str, typer.Option(metavar="KIND", help=ARRAYS_HELP)] = "numpy",
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="Where those arrays go, such as cuda.")
@@ -43,7 +45,7 @@ def check(
     """Test anyone's convolution, and show the smallest case that fails.
 
     The exit status is 0 if it passes, 2 for bad usage, and 1 if it fails, crashes, hangs, does not
-    import, or leaves nothing to test.
+    import, or is incomplete.
     """
     from ..testing.isolation.isolated import check_isolated
 
@@ -55,6 +57,7 @@ def check(
             ndim=ndim,
             skip=parse_names(skip),
             include=parse_names(include),
+            require=parse_names(require),
             arrays=arrays,
             device=device,
             seed=seed,

@@ -43,7 +43,7 @@ def print_report(job: Job, selection: Selection, report: Report) -> None:
     say("error/bound: the worst error as a share of the allowed one; up to 1 agrees.")
     say("compile: the first call's extra time, cold memory included; - if too small.")
     if any(each.estimated for each in report.measurements):
-        say("~: an estimate, since naive computed a sample; numpy in float64 gave the rest.")
+        say("~: an estimate, since naive computed a sample; a sum over taps gave the rest.")
     _print_algorithms(report)
     for reason in selection.left_out.values():
         say(f"Left out: {reason}")

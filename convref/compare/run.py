@@ -71,6 +71,7 @@ def compare_backends(
     for operation in operations(job):
         show_progress(f"{operation.name} on {ORACLE}", len(measurements), total)
         expectation = operation.expect()
+        expectation.check_bound()
         measurements.append(_measure_oracle(operation, expectation))
         for backend in selection.backends:
             show_progress(f"{operation.name} on {backend.name}", len(measurements), total)

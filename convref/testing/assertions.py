@@ -10,7 +10,6 @@ from ..options import Options
 from .cases.case import Case
 from .expectations.sums import expect_convolution
 from .running.features import READ_ONLY
-from .running.outcome import completed
 from .running.selection import PreparedCheck
 from .running.suite import Check
 from .targets.wrapping import Checkable, make_target
@@ -30,7 +29,8 @@ def assert_convolution(
     """Raise `AssertionError` unless y is the convolution of x and w, within the derived bound.
 
     y must also have the shape and dtype that `Backend.convolve` would return. For Winograd
-    and FFT, pass `accuracy="normwise"`.
+    and FFT, pass `accuracy="normwise"`. Where the sums are so long that the bound would admit
+    zeros too, nothing can be judged, and it raises `ValueError`.
 
     >>> assert_convolution([[21.0, 32.0]], [[1, 2, 3]], [[[1, 10]]])
     >>> assert_convolution([[21.0, 23.0]], [[1, 2, 3]], [[[1, 10]]])
@@ -78,6 +78,6 @@ def assert_case(
     for name in dict.fromkeys([rule, *later]):
         check = (PreparedCheck if prepared else Check)("", case, name)
         with np.errstate(all="ignore"):
-            faults = check.run(completed(target.subject, set()))
+            faults = check.run(target.subject)
         if faults:
             raise AssertionError("; ".join(map(str, faults)))

@@ -1,7 +1,6 @@
 """`check`: run the suite on anyone's code, and report what is wrong and what was not tested."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -11,7 +10,8 @@ from .cases.data import operands
 from .diagnosis.investigation import investigate
 from .expectations.bounds import check_accuracy
 from .report import Failure, Report
-from .running.features import FEATURES, FRONT_FEATURES, Names, choose_features
+from .running import gaps
+from .running.features import Names, choose_features, feature_names
 from .running.outcome import COSTS, Outcome, guarded, quietly, run_check
 from .running.selection import all_checks, can_take, check_features
 from .running.suite import Check
@@ -29,6 +29,7 @@ def check(
     ndim: int = 2,
     skip: Names = (),
     include: Names = (),
+    require: Names = (),
     arrays: str = "numpy",
     device: Any = None,
     seed: int = 0,
@@ -47,12 +48,14 @@ def check(
         subject: A function `f(x, w, bias=, stride=, padding=, dilation=, groups=)`, which gets
             only the keywords that it names. Or a `Backend`, its class or its name.
         gradient: A function `g(x, w, dy, ...)` that returns `(dx, dw, db)`, with `None` for any
-            that it does not compute. For an activation it is `g(y, dy)`, and returns `dx`.
+            that `skip` names. For an activation it is `g(y, dy)`, and returns `dx`.
         op: The `Backend` method that the function stands for. The default is `"convolve"`, and
             every operation for a backend.
         ndim: The number of spatial axes.
-        skip: Features to leave out, such as `"groups"` or `"nan"`.
+        skip: Features to leave out, such as `"groups"`, `"nan"` or `"db"`.
         include: Features to add, such as `"same"`. A backend has them all.
+        require: Features that must be tested, such as `"stride"` or `"dw"`, or else the report is
+            incomplete. They are included too.
         arrays: What the functions take and return: `"numpy"`, `"torch"` or `"jax"`.
         device: Where those arrays go, such as `"cuda"`.
         seed: Chooses the values, and the shapes of the generated cases.
@@ -71,6 +74,7 @@ def check(
         ndim=ndim,
         skip=skip,
         include=include,
+        require=require,
         seed=seed,
         max_terms=max_terms,
         accuracy=accuracy,
@@ -90,6 +94,7 @@ class Checker:
     Attributes:
         target: The code under test.
         checks: The selected checks. Each has a unique `name`.
+        unmet: What `require` names and no selected check can test, each with what to do about it.
     """
 
     def __init__(
@@ -101,6 +106,7 @@ class Checker:
         ndim: int = 2,
         skip: Names = (),
         include: Names = (),
+        require: Names = (),
         arrays: str = "numpy",
         device: Any = None,
         seed: int = 0,
@@ -115,19 +121,22 @@ class Checker:
         self.target = make_target(subject, gradient=gradient, op=op, arrays=arrays, device=device)
         self._ndim, self._seed = ndim, seed
         self._limits = {} if max_terms is None else dict.fromkeys(OPERATIONS, max_terms)
-        self._features = choose_features(skip, include, everything=self.target.is_backend)
-        self._asked_for = self._features.union(set(FEATURES).difference(FRONT_FEATURES))
+        required = feature_names("require", require)
+        self._features = choose_features(skip, include, required, everything=self.target.is_backend)
         self._accuracy = check_accuracy(self.target.accuracy if accuracy is None else accuracy)
-        self._suite = list(map(self._held, all_checks(self.target, ndim, seed)))
-        self.checks = list(filter(self._selects, self._suite))
+        self._suite = list(all_checks(self.target, ndim, seed, self._features))
+        self.checks = list(filter(None, map(self._selected, self._suite)))
+        within = [each for each in self.checks if each.case.work <= (max_terms or math.inf)]
+        self.unmet = tuple(gaps.unmet(self._suite, within, required)) if required else ()
 
     def run(self, check: Check) -> Outcome:
         """Run one check. It is skipped if the code declines it, or if it is too large."""
-        if not self._selects(check):
+        selected = self._selected(check)
+        if selected is None:
             return Outcome(check, skipped="a feature is left out")
         if check.case.work > (limit := self._limit(check.case)):
             return Outcome(check, skipped=f"over max_terms={int(limit)}")
-        return run_check(self._held(check), self.target.subject)
+        return self._run(selected)
 
     def explain(self, outcome: Outcome) -> Failure:
         """Shrink and diagnose the fault of one failed check."""
@@ -142,24 +151,30 @@ class Checker:
                 cost += outcomes[-1].cost
             else:
                 outcomes.append(Outcome(check, skipped="after repeated crashes or time-outs"))
+        untested = gaps.untested(self.target, self._suite, outcomes, self._features)
         return Report(
             self.target.name,
             self._seed,
             checks_passed=sum(outcome.passed for outcome in outcomes),
             checks_failed=sum(bool(outcome.faults) for outcome in outcomes),
-            checks_skipped=sum(outcome.skipped is not None for outcome in outcomes),
-            untested=tuple(self._untested(outcomes)),
+            checks_skipped=sum(not outcome.passed and not outcome.faults for outcome in outcomes),
+            untested=(*["componentwise accuracy"] * (self._accuracy == "normwise"), *untested),
             failures=tuple(investigate(self.target, self.run, outcomes, self.checks)),
+            missing=(*self.unmet, *gaps.unwritten(outcomes)),
         )
 
-    def _held(self, check: Check) -> Check:
-        """Return the check under this run's error model. Only convolutions have a choice."""
-        if not check.case.is_convolution or check.case.accuracy == self._accuracy:
-            return check
-        return replace(check, case=replace(check.case, accuracy=self._accuracy))
+    def _run(self, check: Check) -> Outcome:
+        return run_check(check, self.target.subject)
 
-    def _selects(self, check: Check) -> bool:
-        return check_features(check) <= self._features and can_take(self.target, check.case)
+    def _selected(self, check: Check) -> Check | None:
+        """Return the check for this run's gradients and error model, unless it is left out."""
+        case = check.case.without(set(check.case.gradients) - self._features)
+        if case is None or not can_take(self.target, case):
+            return None
+        if case.is_convolution and case.accuracy != self._accuracy:
+            case = replace(case, accuracy=self._accuracy)
+        check = replace(check, case=case)
+        return check if check_features(check) <= self._features else None
 
     def _limit(self, case: Case) -> float:
         if case.operation not in self._limits:
@@ -185,38 +200,3 @@ class Checker:
                 return False
             lines.append(int(count[0]))
         return lines[1] - lines[0] >= wide.size[-1] - narrow.size[-1]
-
-    def _untested(self, outcomes: list[Outcome]) -> list[str]:
-        ran = [outcome for outcome in outcomes if outcome.skipped is None]
-        offered = _operations_by_feature(self._suite)
-        tested = _operations_by_feature([outcome.check for outcome in ran])
-        operations = {outcome.check.case.operation for outcome in ran}
-
-        untested = [name for name in self.target.keywords if name not in operations]
-        if self._accuracy == "normwise":
-            untested.append("componentwise accuracy")
-        gradients = {f"{name}_gradient" for name in self.target.keywords}
-        if gradients.intersection(OPERATIONS).difference(self.target.keywords):
-            untested.append("gradient")
-        untested += sorted({name for outcome in ran for name in outcome.missing}, reverse=True)
-        for feature in FEATURES:
-            gaps = sorted((offered[feature] & operations) - tested[feature])
-            if gaps and (feature in self._asked_for or self.target.is_backend):
-                untested += (
-                    [f"{feature} in {gap}" for gap in gaps] if tested[feature] else [feature]
-                )
-
-        reasons = Counter(_reason(each.skipped) for each in outcomes if each.skipped is not None)
-        return untested + [f"{count} checks {reason}" for reason, count in reasons.items()]
-
-
-def _operations_by_feature(checks: list[Check]) -> dict[str, set[str]]:
-    operations: dict[str, set[str]] = {feature: set() for feature in FEATURES}
-    for check in checks:
-        for feature in check_features(check):
-            operations[feature].add(check.case.operation)
-    return operations
-
-
-def _reason(skipped: str) -> str:
-    return skipped if skipped.startswith(("over ", "after ")) else "not implemented"

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from .checker import Checker
+from .running.gaps import unwritten
 from .running.suite import Check
 from .targets.wrapping import Checkable
 
@@ -36,6 +37,9 @@ def parametrize_with_checks(*subjects: Checkable, **options: Any) -> Callable[[T
         checker = Checker(subject, **options)
         if not checker.checks:
             raise ValueError(f"these options leave no check for {checker.target.name}")
+        if checker.unmet:
+            fail = partial(pytest.fail, "\n".join(checker.unmet), pytrace=False)
+            tests.append(pytest.param(fail, id=f"{checker.target.name}-require"))
         for check in checker.checks:
             name = f"{checker.target.name}-{check.name}"
             tests.append(pytest.param(partial(run_as_test, checker, check), id=name))
@@ -43,13 +47,15 @@ def parametrize_with_checks(*subjects: Checkable, **options: Any) -> Callable[[T
 
 
 def run_as_test(checker: Checker, check: Check) -> None:
-    """Run a check inside a pytest test: return, skip, or fail with the smallest case."""
+    """Run a check inside a pytest test: fail if it is wrong or missing, and skip if too large."""
     __tracebackhide__ = True
     import pytest
 
     outcome = checker.run(check)
-    if outcome.skipped is not None:
-        pytest.skip(outcome.skipped)
     if outcome.faults:
         failure = checker.explain(outcome)
         pytest.fail(f"{failure}\n\nTo reproduce:\n{failure.reproduce}", pytrace=False)
+    for line in unwritten([outcome]):
+        pytest.fail(f"Incomplete: {line}", pytrace=False)
+    if outcome.skipped is not None:
+        pytest.skip(outcome.skipped)

@@ -3,20 +3,19 @@
 import math
 import textwrap
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .cases.case import Case
 from .cases.data import operands
 from .expectations.expectation import Mismatch
-from .running.outcome import NO_RESULT
+from .running.outcome import NO_RESULT, one_line
 
 SHOWN_ENTRIES = 12  # an operand with more is shown as its shape
-SHOWN_CHARACTERS = 300  # of an exception's message
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Failure:
     """One fault, on the smallest case that was found to show it.
 
@@ -55,7 +54,7 @@ class Failure:
         """The first wrong cell, if the fault is in the values."""
         return self.mismatch.index
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines = [f"{self.case.operation}: {describe_fault(self.mismatch)}", self.diagnosis]
         lines.append(f"Smallest case: {self.case}")
         for name, array in operands(self.case).items():
@@ -93,9 +92,10 @@ class Report:
         seed: The seed of the run.
         checks_passed: How many checks passed.
         checks_failed: How many failed.
-        checks_skipped: How many the code declined, or were too large, or were never reached.
+        checks_skipped: How many were too large or never reached, or lacked some of the work.
         untested: What was not tested, such as `"groups"`, `"gradient"` or `"db"`.
         failures: The faults that could be told apart. One usually fails many checks.
+        missing: The work that is missing and was not declared, each with what to do about it.
     """
 
     name: str
@@ -105,22 +105,32 @@ class Report:
     checks_skipped: int
     untested: tuple[str, ...]
     failures: tuple[Failure, ...]
+    missing: tuple[str, ...] = ()
+
+    @property
+    def state(self) -> Literal["passed", "failed", "incomplete"]:
+        """`"failed"` if a check was wrong; else `"incomplete"` if work is missing or none ran."""
+        if self.checks_failed:
+            return "failed"
+        return "passed" if self.checks_passed and not self.missing else "incomplete"
 
     @property
     def passed(self) -> bool:
-        """Whether something was tested and nothing failed."""
-        return self.checks_passed > 0 and self.checks_failed == 0
+        """Whether every selected check ran, and was right."""
+        return self.state == "passed"
 
     @property
     def verdict(self) -> str:
-        """One line: passed or not, the counts, and what was not tested."""
+        """One line: the state, the counts, and what was not tested."""
         if self.checks_failed:
             result = f"FAILED {self.checks_failed} of {self.checks_failed + self.checks_passed}"
             result += " checks"
-        elif self.checks_passed:
+        elif self.passed:
             result = f"passed {self.checks_passed} checks"
         else:
-            result = "NOT PASSED, since nothing was tested"
+            result = (
+                f"INCOMPLETE, since {'work is missing' if self.missing else 'nothing was tested'}"
+            )
         untested = f" Not tested: {', '.join(self.untested)}." if self.untested else ""
         return f"{self.name}: {result}.{untested}"
 
@@ -133,6 +143,7 @@ class Report:
         """Return this as strict JSON data."""
         return {
             "name": self.name,
+            "state": self.state,
             "passed": self.passed,
             "verdict": self.verdict,
             "seed": self.seed,
@@ -140,6 +151,7 @@ class Report:
             "checks_failed": self.checks_failed,
             "checks_skipped": self.checks_skipped,
             "untested": list(self.untested),
+            "missing": list(self.missing),
             "failures": [failure.to_dict() for failure in self.failures],
         }
 
@@ -147,7 +159,7 @@ class Report:
         return self.passed
 
     def __repr__(self) -> str:
-        parts = [self.verdict]
+        parts = [self.verdict, *[f"Missing: {line}" for line in self.missing]]
         for number, failure in enumerate(self.failures, 1):
             parts.append(f"{number}. {textwrap.indent(str(failure), '   ').lstrip()}")
         examined = {name for failure in self.failures for name in failure.checks}
@@ -162,10 +174,7 @@ def describe_fault(fault: Mismatch) -> str:
     """Say what is wrong, in one line. Control characters from the checked code are escaped."""
     if fault.kind not in NO_RESULT:
         return str(fault)
-    message = " ".join(str(fault.actual).split())
-    if len(message) > SHOWN_CHARACTERS:
-        message = message[:SHOWN_CHARACTERS] + "..."
-    message = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
+    message = one_line(str(fault.actual))
     return f"raised {message}" if fault.kind == "exception" else f"{fault.kind}: {message}"
 
 

@@ -271,3 +271,61 @@ def test_without_jax_the_error_gives_the_cause_and_the_cure():
     error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert "BackendUnavailableError: the jax backend cannot load: import of jax" in error
     assert "pip install" in error.splitlines()[-1]
+
+
+@pytest.mark.parametrize("to_array", [np.asarray, jnp.asarray], ids=["numpy", "jax"])
+@pytest.mark.parametrize("name", LAYERS)
+def test_it_works_under_jax_s_strictest_rules(name, to_array):
+    x_shape, w_shape, options, _ = LAYERS[name]
+    x, w, bias = (np.ones(shape, "f4") for shape in (x_shape, w_shape, w_shape[:1]))
+
+    def everything(be, x):
+        y = be.convolve(x, w, bias, **options)
+        back = be.convolve_transpose(y, w, np.ones(x.shape[1], "f4"), **options)
+        gradients = be.convolve_transpose_gradient(y, w, back, **options)
+        return y, back, *gradients, *be.convolve_gradient(x, w, y, **options), be.add(y, y[0])
+
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        results = everything(be, to_array(x))
+    for result, expected in zip(results, everything(naive, x)):
+        assert_array_equal(result, expected)
+
+
+def test_a_numpy_call_ignores_jax_s_debugging_guards():
+    with jax.transfer_guard("disallow"), jax.debug_nans(True), jax.debug_infs(True):
+        y = be.convolve([[np.nan, np.inf, 1]], [[[2]]])
+    assert_array_equal(y, [[np.nan, np.inf, 2]])
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_gpu_is_never_left_to_choose_the_algorithm(name, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    x_shape, w_shape, options, _ = LAYERS[name]
+    x, w = np.ones((5, *x_shape[1:]), "f4"), np.ones(w_shape, "f4")  # a batch not yet compiled
+
+    def everything(be, x):
+        y = be.convolve(x, w, **options)
+        return y, *be.convolve_gradient(x, w, y, **options)
+
+    assert "conv_general_dilated" not in str(jax.make_jaxpr(lambda x: everything(be, x))(x))
+    for result, expected in zip(everything(be, x), everything(naive, x)):
+        assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize(
+    ("script", "setting"),
+    [
+        ("convref.get_backend('jax')", "false"),
+        (
+            "from convref.cli import app; app(['explain', '1,3', '1,1,1'], standalone_mode=False)",
+            "false",
+        ),
+        ("import jax; convref.get_backend('jax')", "None"),
+        ("os.environ[NAME] = 'true'; convref.get_backend('jax')", "true"),
+    ],
+)
+def test_a_gpu_s_memory_is_taken_only_as_needed_unless_jax_is_the_caller_s(script, setting):
+    name = "XLA_PYTHON_CLIENT_PREALLOCATE"
+    script = f"import os, convref; NAME = {name!r}; os.environ.pop(NAME, None); {script}"
+    command = [sys.executable, "-c", script + "; print(os.environ.get(NAME))"]
+    assert subprocess.check_output(command, text=True).split()[-1] == setting

@@ -1,9 +1,14 @@
 """`convref backends`, and the command as a process."""
 
 import json
+import re
 import subprocess
 import sys
+from importlib.metadata import version
 
+import pytest
+
+import convref
 from convref import Description
 
 
@@ -38,3 +43,13 @@ def test_help_runs_as_a_module_and_loads_nothing_heavy(tmp_path):
     assert "compare" in result.stdout
     assert "typer" in imported
     assert not imported & {"numba", "jax", "PIL", "convref.testing"}
+
+
+def test_the_version_is_the_installed_one(run):
+    assert convref.__version__ == version("convref")
+    assert run("--version").stdout == f"convref {version('convref')}\n"
+
+
+@pytest.mark.parametrize("command", ["compare", "check", "bench", "explain"])
+def test_the_help_shows_each_option_beside_its_meaning(run, command):
+    assert re.search(r"^ +--json +Print ", run(command, "--help").stdout, re.MULTILINE)

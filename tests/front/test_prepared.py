@@ -1,3 +1,5 @@
+import copy
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -62,3 +64,18 @@ def test_many_threads_share_it(naive, draw):
         outputs = list(pool.map(naive.prepare(w, **OPTIONS), inputs))
     for x, y in zip(inputs, outputs):
         assert_array_equal(y, naive.convolve(x, w, **OPTIONS))
+
+
+@pytest.mark.parametrize("form", [np.float32, np.ndarray.tolist])
+def test_it_survives_pickling_after_a_call(be, draw, form):
+    prepared, x = be.prepare(form(draw(3, 1, 4)), form(draw(4)), **OPTIONS), draw(2, 5, 2)
+    y = prepared(x.astype("f4"))
+    for clone in (pickle.loads(pickle.dumps(prepared)), copy.deepcopy(prepared)):
+        assert_array_equal(clone(x.astype("f4")), y, strict=True)
+        assert repr(clone) == repr(prepared)
+
+
+def test_its_repr_says_what_it_computes(naive):
+    prepared = naive.prepare(np.ones((8, 3, 5), "f4"), stride=2, padding="same")
+    expected = "<convref convolution on 'naive': w float32(8, 3, 5), stride=2, padding='same'>"
+    assert repr(prepared) == expected

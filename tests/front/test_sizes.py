@@ -1,5 +1,8 @@
 """Arrays with no entries, and arrays with too many."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -50,3 +53,27 @@ TOO_LARGE = {
 def test_over_the_limit_is_refused_before_allocating(naive, call):
     with pytest.raises(ValueError, match=r"over the 2\*\*40 byte limit"):
         call(naive)
+
+
+UNDER_A_MEMORY_LIMIT = """
+import resource, sys
+import numpy as np, convref
+be, one = convref.get_backend(sys.argv[1], threads=2), np.ones((1, 1, 1, 1), "f4")
+resource.setrlimit(resource.RLIMIT_AS, (2**36, 2**36))  # the same on any machine
+for call in (
+    lambda: be.convolve(one, one, padding=262_000),
+    lambda: be.convolve_transpose(np.ones((1, 1, 2, 2), "f4"), one, stride=262_000),
+    lambda: be.add(np.ones((2**19, 1), "f4"), np.ones(2**18, "f4")),
+):
+    try:
+        call()
+    except MemoryError:
+        print("refused")
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_result_that_does_not_fit_in_memory_raises_memory_error(be):
+    command = [sys.executable, "-c", UNDER_A_MEMORY_LIMIT, be.name]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert run.stdout.split() == ["refused"] * 3, run.stderr

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ PATIENCE = 30  # seconds, so that a fault fails a test rather than hangs it
 
 def test_the_order_of_settings(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 4, 9}, raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setenv("CONVREF_NUM_THREADS", "5")
     monkeypatch.setenv("OMP_NUM_THREADS", "7,2")
     assert thread_count(np.int64(4)) == 4
@@ -22,6 +24,17 @@ def test_the_order_of_settings(monkeypatch):
     assert thread_count() == 7
     monkeypatch.setenv("OMP_NUM_THREADS", "auto")
     assert thread_count() == 3
+
+
+def test_a_container_s_quota_limits_the_default(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    for name in ("CONVREF_NUM_THREADS", "OMP_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    thread_count()  # which does its imports before the files are replaced
+    monkeypatch.setattr(os.path, "exists", lambda path: path == "/sys/fs/cgroup/cpu.max")
+    with mock.patch("builtins.open", mock.mock_open(read_data="200000 100000")):
+        assert thread_count() == 2
 
 
 @pytest.mark.parametrize(

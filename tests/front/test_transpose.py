@@ -48,3 +48,34 @@ def test_refusals(naive, options, message):
 def test_weights_in_the_forward_order_get_a_hint(naive):
     with pytest.raises(ValueError, match=r"reads w as \(in, out / groups"):
         naive.convolve_transpose(np.ones((1, 4, 3)), np.ones((2, 4, 1)))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"stride": 2, "padding": 1, "groups": 2},
+        {"stride": 3, "padding": "same"},
+        {"dilation": 3, "output_padding": 2},
+    ],
+)
+def test_each_gradient_is_the_change_from_a_step_of_one(naive, draw, options):
+    operands = [draw(2, 4, 3), draw(4, 3, 2), draw(3 * options.get("groups", 1))]
+    y = naive.convolve_transpose(*operands, **options)
+    dy = draw(*y.shape)
+    gradients = naive.convolve_transpose_gradient(*operands[:2], dy, **options)
+    for operand, gradient in zip(operands, gradients):
+        assert gradient.shape == operand.shape
+        for index in np.ndindex(operand.shape):
+            operand[index] += 1  # y is linear in each operand, so the step need not be small
+            change = naive.convolve_transpose(*operands, **options) - y
+            assert gradient[index] == (change * dy).sum()
+            operand[index] -= 1
+
+
+def test_the_gradient_takes_wrt_and_out_and_checks_dy(naive):
+    dw = np.empty((1, 1, 2))
+    arguments = [[1, 2]], [[[1, 10]]], [[1, 1, 0]]
+    gradients = naive.convolve_transpose_gradient(*arguments, wrt="w", out=(None, dw, None))
+    assert (gradients.dx, gradients.dw is dw, dw.tolist()) == (None, True, [[[3, 1]]])
+    with pytest.raises(ValueError, match=r"the output has shape \(1, 4\)"):
+        naive.convolve_transpose_gradient(*arguments, stride=2)

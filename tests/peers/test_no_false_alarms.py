@@ -9,6 +9,7 @@ from onnx import TensorProto, helper
 from torch.nn import functional
 
 import convref
+from convref.testing import assert_convolution
 from convref.testing.mistakes.correct import describe
 
 
@@ -72,3 +73,20 @@ def test_onnx_runtime():
     report = convref.check(onnx_convolve, skip="float64", include=optional)
     assert report.passed, report
     assert report.untested == ("gradient", "float64")
+
+
+def test_assert_convolution_takes_tensors_that_require_a_gradient():
+    layer, x = torch.nn.Conv2d(3, 4, 3), torch.randn(2, 3, 6, 6, requires_grad=True)
+    assert_convolution(layer(x), x, layer.weight, layer.bias)
+    with pytest.raises(AssertionError, match="entries are wrong"):
+        assert_convolution(layer(x), x, layer.weight)
+
+
+def test_pytorch_s_transposed_gradient_passes():
+    def gradient(x, w, dy, stride, padding, dilation, groups, output_padding):
+        x, w = (each.contiguous().clone().requires_grad_() for each in (x, w))
+        arguments = stride, padding, output_padding, groups, dilation
+        y = torch.nn.functional.conv_transpose2d(x, w, None, *arguments)
+        return *torch.autograd.grad(y, (x, w), dy), dy.sum((0, 2, 3))
+
+    convref.check(gradient, op="convolve_transpose_gradient", arrays="torch").raise_if_failed()

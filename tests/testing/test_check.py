@@ -128,18 +128,6 @@ def test_bad_usage_is_refused_with_its_cause(subject, keywords, message):
 # Results and exceptions
 
 
-def test_a_gradient_of_none_is_not_tested_and_hides_no_other():
-    def partly(factor, x, w, dy):
-        return [factor * gradient(x, w, dy)[0], None, None]
-
-    report = check(partial(partly, 1), op="convolve_gradient")
-    assert report.passed
-    assert {"dw", "db"} < set(report.untested)
-    [failure] = check(partial(partly, 2), op="convolve_gradient").failures
-    assert failure.mismatch.name == "dx"
-    assert not check(lambda x, w, dy: (None, None, None), op="convolve_gradient").passed
-
-
 @pytest.mark.parametrize(
     ("function", "op", "message"),
     [
@@ -153,23 +141,6 @@ def test_a_gradient_of_none_is_not_tested_and_hides_no_other():
 def test_no_usable_result_is_one_failure(function, op, message):
     [failure] = check(function, op=op).failures
     assert message in failure.actual
-
-
-def test_a_skip_is_never_a_pass():
-    def declines(x, w, groups):
-        if groups > 1:
-            raise NotImplementedError
-        return convolve(x, w)
-
-    report = check(declines)
-    assert report.passed
-    assert "groups" in report.untested
-    assert "not implemented" in report.verdict
-
-    report = check(lambda x, w: declines(x, w, 2))
-    assert (report.passed, bool(report), report.checks_passed) == (False, False, 0)
-    with pytest.raises(AssertionError, match="nothing was tested"):
-        report.raise_if_failed()
 
 
 def test_prints_and_warnings_are_dropped_and_an_interrupt_is_not(capsys):
@@ -302,3 +273,9 @@ def test_assert_convolution_applies_the_derived_bound():
     ]:
         with pytest.raises(AssertionError, match=message):
             assert_convolution(wrong, x, w, bias, stride=2)
+
+
+def test_a_failure_shows_itself_at_a_prompt():
+    [failure] = check(np.abs, op="relu", skip="nan").failures
+    assert repr(failure) == str(failure)
+    assert "Smallest case" in repr(failure)

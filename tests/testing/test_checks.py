@@ -7,7 +7,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import convref
-from convref.testing import OPERATIONS, Case, Check, backend_subject, checks
+from convref.testing import CONVOLUTIONS, OPERATIONS, Case, Check, backend_subject, checks
 
 RIGHT = backend_subject(convref.get_backend("numpy"))
 
@@ -80,6 +80,9 @@ def through_float32(array):
         ("convolve_gradient", 2, {"dx", "dw"}),
         ("convolve_transpose", 0, {"y"}),
         ("convolve_transpose", 1, {"y"}),
+        ("convolve_transpose_gradient", 0, {"dw"}),
+        ("convolve_transpose_gradient", 1, {"dx"}),
+        ("convolve_transpose_gradient", 2, {"dx", "dw"}),
     ],
 )
 def test_the_probe_finds_a_narrowed_operand_in_a_long_sum(
@@ -106,7 +109,7 @@ def test_a_constant_result_fails_every_operation(operation, value):
     assert first_failure(subject, operation)[1].kind == "value"
 
 
-@pytest.mark.parametrize("operation", OPERATIONS[3:])
+@pytest.mark.parametrize("operation", OPERATIONS[len(CONVOLUTIONS) :])
 def test_a_hidden_float32_fails_every_elementwise_operation(operation):
     def subject(*arguments, **keywords):
         return through_float32(RIGHT(*arguments, **keywords))

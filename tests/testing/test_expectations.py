@@ -1,17 +1,27 @@
 """The comparison must reject what is wrong, accept what is right, and say where they differ."""
 
+from dataclasses import replace
+from itertools import count, islice
+
 import numpy as np
 import pytest
 import skimage.data
 
 import convref
 from convref.testing import (
+    CONVOLUTIONS,
+    assert_convolution,
+    draw_case,
+    draw_presentation,
     expect_convolution,
     expect_elementwise,
     expect_gradients,
     expect_transpose,
+    operands,
     sparse_dy,
 )
+from convref.testing.cases.generated import seeded_choice
+from convref.testing.expectations import taps
 
 NUMPY = convref.get_backend("numpy")
 
@@ -78,9 +88,31 @@ def test_zero_gradients_are_rejected_on_a_photo(photo):
         assert not expectation.compare(np.zeros_like(gradient)).passed
 
 
-def test_a_dense_dy_would_pass_a_zero_dw_on_a_photo(photo):
-    expectation = expect_gradients(*photo, groups=3, wrt="w", budget=0).dw
-    assert expectation.compare(np.zeros((3, 1, 3, 3), np.float32)).passed
+@pytest.mark.parametrize("accuracy", ["componentwise", "normwise"])
+def test_a_bound_that_admits_zeros_accepts_nothing(accuracy):
+    random = np.random.default_rng(0)
+    x, w = random.standard_normal((2, 1, 300_000, 1), np.float32)
+    y = NUMPY.convolve(x, w)
+    for result in (y, 0 * y):
+        with pytest.raises(ValueError, match="even zeros would pass; use float64"):
+            assert_convolution(result, x, w, accuracy=accuracy)
+    with pytest.raises(AssertionError):
+        assert_convolution(y + 1e9, x, w, accuracy=accuracy)
+    assert_convolution(NUMPY.convolve(x.astype(float), w), x.astype(float), w, accuracy=accuracy)
+
+
+def test_a_dense_dy_on_a_photo_is_refused_with_the_cure(photo):
+    dx, dw, db = expect_gradients(*photo, groups=3, budget=0)
+    assert not dx.compare(np.zeros_like(photo[0])).passed
+    for expectation in (dw, db):
+        with pytest.raises(ValueError, match="sparse_dy"):
+            expectation.compare(np.zeros(expectation.values.shape, np.float32))
+
+
+def test_zeros_are_accepted_where_the_terms_cancel():
+    ramp, second_difference = np.float32([np.arange(50) / 7]), np.float32([[[1, -2, 1]]])
+    assert_convolution(np.zeros((1, 48), np.float32), ramp, second_difference)
+    assert expect_elementwise("relu", [-1.0]).compare([0.0]).passed
 
 
 def test_sparse_dy_keeps_the_corners_in_any_layout():
@@ -102,11 +134,37 @@ def test_a_large_job_is_sampled_but_compared_everywhere(photo):
 
 
 def test_naive_computes_the_corners_of_a_sample(layer, monkeypatch):
-    right = NUMPY.convolve(*layer)
-    kernel = type(NUMPY)._convolve
-    monkeypatch.setattr(type(NUMPY), "_convolve", lambda *arguments: 2 * kernel(*arguments))
+    right, whole = NUMPY.convolve(*layer), taps.convolve
+    monkeypatch.setattr(taps, "convolve", lambda *arguments: 2 * whole(*arguments))
     values = expect_convolution(*layer, budget=2_000).values
     np.testing.assert_allclose(values[:, ::2, ::3, ::4], right[:, ::2, ::3, ::4], atol=1e-4)
+
+
+def test_no_backend_but_naive_has_a_part_in_an_expectation(photo, monkeypatch):
+    for kernel in convref.Backend.__abstractmethods__:
+        monkeypatch.setattr(type(NUMPY), kernel, None)
+    x, w, dy = photo
+    assert expect_convolution(x, w, groups=3, budget=0).sampled
+    assert expect_gradients(x, w, sparse_dy(dy), groups=3, budget=0).dx.sampled
+    assert not expect_elementwise("tanh", x).sampled
+
+
+@pytest.mark.parametrize("ndim", [1, 2, 3])
+@pytest.mark.parametrize("operation", CONVOLUTIONS)
+def test_the_sum_over_taps_equals_naive_at_every_entry(operation, ndim):
+    naive, choose = convref.get_backend("naive"), seeded_choice(ndim)
+    drawn = (draw_presentation(choose, draw_case(choose, operation, ndim)) for _ in count())
+    for case in islice((case for case in drawn if case.work < 5_000), 40):
+        arrays, options = operands(replace(case, dtype="float64")).values(), case.options
+        results = getattr(naive, operation)(*arrays, **options)
+        if case.gradients:
+            sampled = expect_gradients(*arrays, transposed=case.is_transposed, budget=0, **options)
+        else:
+            expect = expect_transpose if case.is_transposed else expect_convolution
+            sampled, results = [expect(*arrays, budget=0, **options)], [results]
+        for expectation, result in zip(sampled, results, strict=True):
+            assert expectation.naive.entries == 1
+            np.testing.assert_array_equal(expectation.values, result, strict=True)
 
 
 @pytest.mark.parametrize("mode", ["zeros", "reflect", "symmetric", "edge", "wrap"])

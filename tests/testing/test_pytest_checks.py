@@ -57,7 +57,7 @@ def test_an_installed_package_is_found_and_gets_the_suite(tmp_path):
     for name, test in tests.items():
         is_gap = "outside-tanh-" in name
         is_fault = "outside-relu-" in name and "-nan-" in name
-        assert [each.tag for each in test] == ["skipped"] * is_gap + ["failure"] * is_fault, name
+        assert [each.tag for each in test] == ["failure"] * (is_gap or is_fault), name
         assert not is_gap or "no tanh yet" in test[0].get("message")
 
     message = next(test[0].text for test in tests.values() if test.find("failure") is not None)

@@ -1,9 +1,11 @@
 """Case: one call to test, as plain fields. Its arrays follow from those fields and a seed."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from math import prod
 from typing import Any
 
+from ...convolution import GRADIENT_NAMES, Gradients, wanted_gradients
 from ...geometry import Pads, Shape
 from ...layouts import AxisOrder, parse_layouts
 from ...plan import output_shape
@@ -11,7 +13,9 @@ from ..expectations.bounds import ELEMENTWISE_BOUNDS, check_accuracy
 from ..expectations.elementwise import ROW_OPERATIONS, operand_names
 from .memory import MEMORY_ORDERS
 
-CONVOLUTIONS = ("convolve", "convolve_gradient", "convolve_transpose")
+CONVOLUTION_GRADIENTS = ("convolve_gradient", "convolve_transpose_gradient")
+TRANSPOSES = ("convolve_transpose", "convolve_transpose_gradient")
+CONVOLUTIONS = ("convolve", "convolve_gradient", *TRANSPOSES)
 OPERATIONS = (*CONVOLUTIONS, *ELEMENTWISE_BOUNDS)
 DTYPES = ("float16", "float32", "float64")
 
@@ -54,6 +58,7 @@ class Case:
         kernel_layout: The axis letters of w.
         output_padding: As for `convolve_transpose`.
         bias: Whether the call has a bias.
+        wrt: The gradients of a convolution that are checked.
         axis: The axis of softmax and its gradient.
         broadcast: For `add` and `multiply`, the operand that has length one on each axis:
             `"a"`, `"b"` or `""`. Where that is `"b"` on the first of several, b lacks the axis.
@@ -79,6 +84,7 @@ class Case:
     kernel_layout: str | None = None
     output_padding: int | Shape = 0
     bias: bool = False
+    wrt: tuple[str, ...] = GRADIENT_NAMES
     axis: int = -1
     broadcast: tuple[str, ...] = ()
     memory: str = "contiguous"
@@ -91,6 +97,8 @@ class Case:
             if getattr(self, name) not in known:
                 raise ValueError(f"{name}={getattr(self, name)!r} is not one of {', '.join(known)}")
         check_accuracy(self.accuracy)
+        if not wanted_gradients(self.wrt):
+            raise ValueError(f"{self} has no gradient to check")
         if min(self.batch, self.groups, self.channels, self.filters, *self.size, *self.kernel) < 1:
             raise ValueError(f"{self} has an empty axis")
         if self.is_convolution:
@@ -107,8 +115,35 @@ class Case:
 
     @property
     def is_convolution(self) -> bool:
-        """Whether the operation is a convolution, its gradient or its transpose."""
+        """Whether the operation is a convolution, its transpose or a gradient of either."""
         return self.operation in CONVOLUTIONS
+
+    @property
+    def is_transposed(self) -> bool:
+        """Whether the operation is a transposed convolution or its gradient."""
+        return self.operation in TRANSPOSES
+
+    @property
+    def takes_bias(self) -> bool:
+        """Whether the operation can have a bias. A gradient has none."""
+        return self.is_convolution and self.operation not in CONVOLUTION_GRADIENTS
+
+    @property
+    def gradients(self) -> tuple[str, ...]:
+        """The results that are gradients: none, or some of `dx`, `dw` and `db`."""
+        if self.operation in CONVOLUTION_GRADIENTS:
+            return tuple(
+                d for d, name in zip(Gradients._fields, GRADIENT_NAMES) if name in self.wrt
+            )
+        return ("dx",) if self.operation.endswith("_gradient") else ()
+
+    def without(self, gradients: Collection[str]) -> "Case | None":
+        """Return this case with some gradients left unchecked, or None if that leaves nothing."""
+        if not any(name in gradients for name in self.gradients):
+            return self
+        left = [name for name in self.gradients if name not in gradients]
+        wrt = tuple(name for d, name in zip(Gradients._fields, GRADIENT_NAMES) if d in left)
+        return replace(self, wrt=wrt) if left else None
 
     @property
     def options(self) -> dict[str, Any]:
@@ -138,7 +173,7 @@ class Case:
         if not self.is_convolution:
             return {name: self._operand_shape(name) for name in operand_names(self.operation)}
         shapes = {"x": self._x_shape, "w": self._w_shape}
-        if self.operation == "convolve_gradient":
+        if self.gradients:
             shapes["dy"] = self.y_shape
         elif self.bias:
             shapes["bias"] = (self.groups * self.filters,)
@@ -150,8 +185,7 @@ class Case:
         if not self.is_convolution:
             return self.size
         options = {name: value for name, value in self.options.items() if "layout" not in name}
-        transposed = self.operation == "convolve_transpose"
-        return output_shape(self._x_shape, self._w_shape, transposed=transposed, **options)
+        return output_shape(self._x_shape, self._w_shape, transposed=self.is_transposed, **options)
 
     @property
     def orders(self) -> tuple[AxisOrder, AxisOrder]:
@@ -188,7 +222,7 @@ class Case:
 
     @property
     def _w_shape(self) -> Shape:
-        if self.operation == "convolve_transpose":
+        if self.is_transposed:
             return (self.groups * self.channels, self.filters, *self.kernel)
         return (self.groups * self.filters, self.channels, *self.kernel)
 

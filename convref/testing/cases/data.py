@@ -18,7 +18,7 @@ from numpy.random import Generator
 from ...dtypes import Array, DType
 from ...geometry import Shape
 from ...options import per_axis
-from ..expectations.elementwise import expect_elementwise
+from ..expectations.oracle import naive
 from ..expectations.sampling import sparse_dy
 from .case import INTEGER_DATA, PROBE_DATA, Case
 from .memory import MEMORY_ORDERS
@@ -32,6 +32,8 @@ HOT_OPERANDS: dict[tuple[str, str], dict[str, int | None]] = {
     ("convolve_gradient", "probe_swapped"): {"dy": None},
     ("convolve_transpose", "probe"): {"w": 1},
     ("convolve_transpose", "probe_swapped"): {"x": 0},
+    ("convolve_transpose_gradient", "probe"): {"x": 1, "w": 0},
+    ("convolve_transpose_gradient", "probe_swapped"): {"dy": None},
 }
 NON_FINITE = {"nan": [np.nan], "nan_weights": [np.nan], "infinity": [np.inf, -np.inf]}
 
@@ -89,7 +91,7 @@ def _with_blanks(values: Array) -> Array:
 
 def _one_hot(case: Case, name: str, axis: int | None, rng: Generator) -> Array:
     noise = rng.random(case.shapes[name])
-    if name == "x" and case.operation != "convolve_transpose":
+    if name == "x" and not case.is_transposed:
         # A stride leaves some cells unread, so the hot one goes where a window starts.
         axes = zip(case.y_shape[2:], per_axis("stride", case.stride, len(case.size)))
         starts = [slice(0, positions * step, step) for positions, step in axes]
@@ -138,8 +140,8 @@ def _logits(shape: Shape, axis: int, dtype: DType, rng: Generator) -> Array:
 def _forward_output(case: Case, x: Array) -> Array:
     """Return a y that the forward pass can give, since a gradient need not accept any other."""
     forward = case.operation.removesuffix("_gradient")
-    y = expect_elementwise(forward, x, axis=case.axis, budget=0).values
-    return _no_subnormals(y.astype(case.dtype))
+    y = getattr(naive(), forward)(x, **case.options)
+    return _no_subnormals(y)
 
 
 def _no_subnormals(array: Array) -> Array:

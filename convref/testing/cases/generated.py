@@ -9,7 +9,7 @@ from typing import Any
 from ...geometry import window_size
 from ...options import PADDING_MODES, PADDING_NAMES
 from ..expectations.elementwise import ROW_OPERATIONS
-from .case import CONVOLUTIONS, DTYPES, Case
+from .case import CONVOLUTION_GRADIENTS, CONVOLUTIONS, DTYPES, TRANSPOSES, Case
 from .memory import MEMORY_ORDERS
 from .pinned import TILE_EDGES
 
@@ -21,13 +21,13 @@ LAYER_WORK = 2_000_000  # terms
 
 def seeded_cases(operation: str, ndim: int, seed: int, count: int) -> Iterator[Case]:
     """Yield `count` cases from `draw_case`. The same arguments give the same cases."""
-    choose = _seeded_choice(seed)
+    choose = seeded_choice(seed)
     return (draw_case(choose, operation, ndim) for _ in range(count))
 
 
 def seeded_layers(ndim: int, seed: int, count: int) -> Iterator[Case]:
     """Yield `count` convolutions that mix common options with sizes around and past a tile."""
-    choose = _seeded_choice(seed)
+    choose = seeded_choice(seed)
     drawn = (_draw_layer(choose, ndim) for _ in itertools.count())
     return itertools.islice((case for case in drawn if case.work <= LAYER_WORK), count)
 
@@ -50,7 +50,7 @@ def draw_presentation(choose: Choose, case: Case) -> Case:
     case = replace(case, dtype=choose(DTYPES[::-1]), memory=choose(list(MEMORY_ORDERS)))
     if not case.is_convolution:
         return case
-    if case.operation != "convolve_transpose":
+    if not case.is_transposed:
         case = replace(case, padding_mode=choose(PADDING_MODES))
         if case.padding == "same":
             case = replace(case, padding=choose([n for n in PADDING_NAMES if n != "valid"]))
@@ -84,7 +84,7 @@ def _draw_convolution(choose: Choose, operation: str, ndim: int) -> Case:
     output_padding = (0,) * ndim
     if style == "same":
         shortest = [1] * ndim
-    elif operation == "convolve_transpose":
+    elif operation in TRANSPOSES:
         shortest = [max((padding - window) // step + 2, 1) for window, padding, step in axes]
         output_padding = tuple(choose(range(max(steps))) for steps in zip(stride, dilation))
     else:
@@ -102,7 +102,7 @@ def _draw_convolution(choose: Choose, operation: str, ndim: int) -> Case:
         padding="same" if style == "same" else pads,
         dilation=dilation,
         output_padding=output_padding,
-        bias=choose([False, True]) and operation != "convolve_gradient",
+        bias=choose([False, True]) and operation not in CONVOLUTION_GRADIENTS,
         seed=choose(range(1000)),
     )
 
@@ -128,7 +128,8 @@ def _draw_layer(choose: Choose, ndim: int) -> Case:
     )
 
 
-def _seeded_choice(seed: int) -> Choose:
+def seeded_choice(seed: int) -> Choose:
+    """Return a way to choose that gives the same picks for the same seed."""
     generator = random.Random(seed)
     # Of all the generator's methods, only random() is the same in every Python version.
     return lambda entries: entries[int(generator.random() * len(entries))]

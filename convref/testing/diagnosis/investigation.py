@@ -59,7 +59,7 @@ class Investigation:
 
     def __init__(self, run: Run, outcomes: Sequence[Outcome]) -> None:
         self._run = run
-        self._passing = [outcome.check for outcome in outcomes if outcome.passed]
+        self._passing = [each.check for each in outcomes if not each.faults and not each.skipped]
         failed = [outcome for outcome in outcomes if outcome.faults]
         self._queue = deque(sorted(failed, key=lambda outcome: "history" in symptoms(outcome)))
         self._findings: list[Finding] = []
@@ -179,5 +179,6 @@ def _known_mistake(target: Target, finding: Finding, suite: Sequence[Check]) -> 
         return None
     case = finding.check.case
     failing = [check.case for check in finding.failing]
-    others = [check.case for check in suite if check.case.operation == case.operation]
+    others = [each.case for each in suite if each.case.operation == case.operation]
+    others = [replace(each, wrt=case.wrt) for each in others]
     return name_mistake(target, case, failing, others, dtypes="dtype" in finding.symptoms)

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..cases.case import INTEGER_DATA, PROBE_DATA, Case
 from ..cases.data import operands
-from ..expectations.expectation import Expectation
+from ..expectations.expectation import BoundTooWideError, Expectation
 from ..mistakes import MISTAKES, Mistake
 from ..running.outcome import guarded, quietly
 from ..running.selection import can_take
 from ..running.subject import call
-from ..running.verdict import expect_case
+from ..running.verdict import expect_case, mismatches
 from ..targets.wrapping import CallFailed, Target, make_target
 
 CASES_OF_EACH_KIND = 24  # failing ones, and others
@@ -58,9 +58,12 @@ def name_mistake(
         except CallFailed:
             return None  # no mistake in the gallery crashes or hangs
         expected = expect_case(case)
-        is_wrong = actual is not None and not all(
-            result is None or each.compare(result).passed for each, result in zip(expected, actual)
-        )
+        try:
+            for each in expected:
+                each.check_bound()
+        except BoundTooWideError:
+            continue
+        is_wrong = actual is not None and bool(mismatches(expected, actual))
         for name, suspect in list(suspects.items()):
             try:
                 theirs = _results(suspect, case)
@@ -108,13 +111,12 @@ def _all_alike(
 ) -> bool:
     if ours is None or theirs is None:
         return ours is theirs
-    pairs = [each for each in zip(expected, ours, theirs) if each[1] is not None]
-    return all(_alike(*each, dtypes) for each in pairs)
+    return all(_alike(*each, dtypes) for each in zip(expected, ours, theirs))
 
 
 @np.errstate(all="ignore")
 def _alike(expected: Expectation, ours: Any, theirs: Any, dtypes: bool) -> bool:
-    if theirs is None or ours.shape != theirs.shape or ours.dtype.kind not in "biuf":
+    if ours.shape != theirs.shape or ours.dtype.kind not in "biuf":
         return False
     if dtypes and ours.dtype != theirs.dtype:
         return False

@@ -62,7 +62,7 @@ def traits(check: Check) -> list[str]:
         found |= {words: words.split()[0] not in case.options for words in shared}
         found |= {
             "padding = 0": not any(map(any, pads_of(case))),
-            "there is no bias": not case.bias and case.operation != "convolve_gradient",
+            "there is no bias": case.takes_bias and not case.bias,
             "batch = 1": case.batch == 1,
             "the kernel has one tap": prod(case.kernel) == 1,
         }
@@ -109,7 +109,7 @@ def pads_of(case: Case) -> Pads:
     """Return the cells `(before, after)` each axis, for a named padding too."""
     ndim = len(case.size)
     window = window_size(case.kernel, per_axis("dilation", case.dilation, ndim))
-    size = case.y_shape[2:] if case.operation == "convolve_transpose" else case.size
+    size = case.y_shape[2:] if case.is_transposed else case.size
     stride = per_axis("stride", case.stride, ndim)
     return resolve_padding(parse_padding(case.padding, ndim), size, window, stride)
 

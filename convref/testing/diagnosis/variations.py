@@ -117,7 +117,7 @@ def _enrichments(case: Case) -> Iterator[Change]:
         yield {"axis": 0} if case.operation in ROW_OPERATIONS else {}
         return
     yield from ({name: 2 * getattr(case, name)} for name in COUNTS)
-    yield {"bias": case.operation != "convolve_gradient"}
+    yield {"bias": case.takes_bias}
     for axis, taps in enumerate(case.kernel):
         kernel = _with_entry(case.kernel, axis, taps + 1)
         yield from _also_keeping_the_output(case, {"kernel": kernel})
@@ -130,7 +130,7 @@ def _also_keeping_the_output(case: Case, change: Change) -> Iterator[Change]:
     """Yield a change alone, then with the input resized so that the output keeps its size."""
     yield change
     fields, ndim = vars(case) | change, len(case.size)
-    if case.operation == "convolve_transpose" or isinstance(padding := fields["padding"], str):
+    if case.is_transposed or isinstance(padding := fields["padding"], str):
         return
     padded = map(sum, padding) if isinstance(padding, tuple) else [2 * padding] * ndim
     window = window_size(fields["kernel"], per_axis("dilation", fields["dilation"], ndim))

@@ -1,6 +1,7 @@
 """Puts a finding into words, and into the code that reproduces it."""
 
 from ...convolution import Gradients
+from ..cases.case import CONVOLUTION_GRADIENTS
 from ..mistakes import Mistake
 from ..report import Failure
 from ..running.selection import PreparedCheck
@@ -30,7 +31,7 @@ def _diagnosis(finding: Finding, mistake: Mistake | None) -> str:
         [f"only when {' and '.join(map(str, finding.conditions))}"] if finding.conditions else []
     )
     wrong = [name for name in Gradients._fields if name in finding.symptoms]
-    is_gradient = finding.check.case.operation == "convolve_gradient"
+    is_gradient = finding.check.case.operation in CONVOLUTION_GRADIENTS
     if is_gradient and len(wrong) == len(finding.symptoms) < len(Gradients._fields):
         clauses.append(f"only {' and '.join(wrong)}")
 

@@ -45,6 +45,13 @@ def allowed_error(bound: Bound, expected: Array, dtype: DType, *, by_naive: bool
     return allowed
 
 
+def is_negligible(bound: Bound, expected: Array, dtype: DType) -> bool:
+    """Whether the finite values are all so near zero that a few roundings could give it."""
+    few = bound._replace(roundings=np.minimum(bound.roundings, NAIVE_ROUNDINGS))
+    is_large = np.abs(expected) > allowed_error(few, expected, dtype, by_naive=True)
+    return not (is_large & np.isfinite(expected)).any()
+
+
 def sum_bound(terms: int, magnitude: Array) -> Bound:
     """Bound a sum of products in any order, where `magnitude` is the sum of their sizes.
 

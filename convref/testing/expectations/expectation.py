@@ -9,8 +9,13 @@ import numpy as np
 from ...dtypes import Array, DType
 from ...geometry import Shape
 from .bounds import Bound, allowed_error, check_accuracy
+from .oracle import untracked
 
 BLOCK = 2**16  # entries handled at once, so that temporaries stay small on a huge result
+
+
+class BoundTooWideError(ValueError):
+    """A result is within its bound, but so are zeros, and so nothing is known."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ class NaiveWork:
     """The part of an expectation that the `naive` backend computed.
 
     Attributes:
-        entries: How many entries it computed. The `numpy` backend gave the rest, in float64.
+        entries: How many entries it computed. A sum over taps gave the rest, in float64.
         seconds: How long those took.
         fraction: Their share of naive's work on the whole result, with no zero of `dy` skipped.
     """
@@ -93,6 +98,7 @@ class Expectation:
         allowed: The error allowed at each entry.
         dtype: The dtype that a result must have.
         naive: What the `naive` backend computed.
+        is_zero: Whether the right values are all zero, to within a few roundings.
         nan_rule: What a NaN in `values` asks for. `"nan"`: a NaN. `"non-finite"`: a NaN or an
             infinity. `"spreads"`: the same, and a NaN is accepted at any other entry too.
         overflows: Where a partial sum may overflow upward, and where downward, in some order of
@@ -105,6 +111,7 @@ class Expectation:
     allowed: Array = field(repr=False)
     dtype: DType
     naive: NaiveWork
+    is_zero: bool = False
     nan_rule: Literal["nan", "non-finite", "spreads"] = "nan"
     overflows: tuple[Array, Array] | None = field(default=None, repr=False)
     norm: Bound | None = field(default=None, repr=False)
@@ -140,8 +147,12 @@ class Expectation:
 
     @np.errstate(all="ignore")
     def compare(self, result: Any) -> Comparison:
-        """Compare a result's shape, then every entry, then its dtype."""
-        result = np.asarray(result)
+        """Compare a result's shape, then every entry, then its dtype.
+
+        Raises:
+            ValueError: The result is within its bound, but a result of all zeros would be too.
+        """
+        result = np.asarray(untracked(result))
         if result.dtype.kind not in "biuf":
             return self._unlike("dtype", self.dtype, result.dtype)
         if result.shape != self.values.shape:
@@ -166,7 +177,25 @@ class Expectation:
                 first = Mismatch("value", self.name, *values, index, allowed.item(at))
         if first is None and result.dtype != self.dtype:
             return self._unlike("dtype", self.dtype, result.dtype)
+        if first is None:
+            self.check_bound()
         return Comparison(worst, wrong, first)
+
+    def check_bound(self) -> None:
+        """Raise `ValueError` if a wrong result of all zeros would be within the bound."""
+        values, allowed = self.values.reshape(-1), self.allowed.reshape(-1)
+        pairs = ((values[block], allowed[block]) for block in blocks(values.size))
+        if self.is_zero or any((np.isfinite(v) & (abs(v) > most)).any() for v, most in pairs):
+            return
+        cures = ["use float64"] if self.dtype != np.float64 else []
+        if self.name in ("dw", "db"):
+            cures.append("compute it from convref.testing.sparse_dy(dy)")
+        else:
+            cures.append("use shorter sums, or values of more even sizes")
+        raise BoundTooWideError(
+            f"{self.name} cannot be judged: rounding in {self.dtype} may be off by "
+            f"{np.nanmax(allowed):.3g} here, so even zeros would pass; {', or '.join(cures)}"
+        )
 
     def _unlike(self, kind: str, expected: Any, actual: Any) -> Comparison:
         return Comparison(np.inf, self.values.size, Mismatch(kind, self.name, expected, actual))

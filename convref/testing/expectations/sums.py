@@ -1,8 +1,7 @@
-"""Expectations for convolution, its gradients and its transpose, on operands of any size.
+"""Expectations for convolution, its transpose and their gradients, on operands of any size.
 
-Each result is a sum of products. The `numpy` backend, in float64, gives the size of every sum's
-terms for the bound. `naive` computes every entry that its budget covers; where that is only a
-sample, `numpy` gives the others.
+Each result is a sum of products. `naive` computes every entry that its budget covers. Where that is
+only a sample, `taps` gives the others, and it always gives the size of the terms for the bound.
 """
 
 import math
@@ -16,17 +15,17 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...borders import add_border, repeated_cells
-from ...convolution import GRADIENT_NAMES, Gradients
-from ...dtypes import Array, DType, compute_dtype
+from ...borders import add_border, fold_border, repeated_cells
+from ...convolution import GRADIENT_NAMES, Gradients, check_bias, check_dy, wanted_gradients
+from ...dtypes import Array, DType, Operand, compute_dtype
 from ...geometry import Shape
 from ...layouts import AxisOrder
 from ...options import Options, PerAxis, freeze, freeze_options
 from ...plan import Plan, plan_convolution, plan_transpose
-from . import norms
-from .bounds import Bound, allowed_error, sum_bound
+from . import norms, taps
+from .bounds import Bound, allowed_error, is_negligible, sum_bound
 from .expectation import Expectation, NaiveWork, blocks
-from .oracle import ARRAYS, kernel_values, reference
+from .oracle import ARRAYS, kernel_values, naive
 from .sampling import DEFAULT_BUDGET, ENTRY_COST, sample_indices
 
 Entry = Callable[[Shape], float]
@@ -35,20 +34,18 @@ HEADROOM = 2.0**64
 
 @dataclass(frozen=True)
 class Sums:
-    """One result, and the two ways to compute it from its operands.
+    """One result, and the two ways to compute it from its operands. All are channels first.
 
     Attributes:
-        name: The result's name.
         operands: The arrays whose entries make up the terms: their factors, and then any bias.
-        whole: Computes the whole result with `numpy`, in the caller's layout.
-        entries: Returns a function that computes one entry with `naive`, channels first.
+        whole: Computes the whole result with `taps`.
+        entries: Returns a function that computes one entry with `naive`.
         order: The caller's layout of the result.
         terms: The most non-zero terms in one sum.
         norm: Returns the normwise bound, if a transform can compute this result.
         visited: The share of a sum's terms that `entries` visits.
     """
 
-    name: str
     operands: list[Array]
     whole: Callable[..., Array]
     entries: Callable[..., Entry]
@@ -82,56 +79,15 @@ def expect_convolution(
         budget: About how many terms `naive` may sum. A larger job is sampled, corners first.
         seed: Chooses the sample.
     """
-    operands, dtype = kernel_values(x=x, w=w, bias=bias)
-    plan = plan_convolution(operands[0].shape, operands[1].shape, freeze_options(options))
-
-    def entries(x: Array, w: Array, bias: Array | None = None) -> Entry:
-        arrays = _bordered(x, plan), plan.w_order.to_kernel(w), bias
-        return partial(reference("naive").output_entry, *arrays, plan.geometry)
-
-    whole = partial(reference("numpy").convolve, **options)
-    norm = partial(norms.of_output, plan)
-    sums = Sums("y", operands, whole, entries, plan.x_order, plan.geometry.terms, norm)
-    expectation = _expect(sums, dtype, budget, seed)
-    # With finite weights, a NaN in x reaches only the outputs that have a tap on it.
-    finite_weights = np.isfinite(operands[1]).all()
-    return replace(expectation, nan_rule="non-finite") if finite_weights else expectation
-
-
-def expect_gradients(
-    x: ArrayLike,
-    w: ArrayLike,
-    dy: ArrayLike,
-    *,
-    wrt: str | Iterable[str] = GRADIENT_NAMES,
-    budget: int = DEFAULT_BUDGET,
-    seed: int = 0,
-    **options: Unpack[Options],
-) -> Gradients:
-    """Return an `Expectation` for each gradient that `wrt` names, and `None` for the others.
-
-    Pass a large `dy` through `sparse_dy` first, and give the backends that same array: on a dense
-    one the bounds of `dw` and `db` are too wide to catch anything. `budget` and `seed` are as for
-    `expect_convolution`.
-
-    >>> dx, dw, db = expect_gradients([[1, 2, 3]], [[[1, 10]]], [[1, 1]])
-    >>> dw.values
-    array([[[3., 5.]]])
-    """
-    (x, w, dy), dtype = kernel_values(x=x, w=w, dy=dy)
+    (x, w, *biases), dtype = kernel_values(x=x, w=w, bias=bias)
     plan = plan_convolution(x.shape, w.shape, freeze_options(options))
-    makers = {"x": _input_gradient, "w": _weight_gradient, "bias": _bias_gradient}
-    wanted = [wrt] if isinstance(wrt, str) else list(wrt)
-    if dy.shape != plan.y_shape or not makers.keys() >= set(wanted):
-        reference("numpy").convolve_gradient(x, w, dy, wrt=wanted, **options)  # says what is wrong
-
-    def whole(name: str, x: Array, w: Array, dy: Array) -> Any:
-        gradients = reference("numpy").convolve_gradient(x, w, dy, wrt=name, **options)
-        return gradients[GRADIENT_NAMES.index(name)]
-
-    sums = {name: makers[name](x, w, dy, plan, partial(whole, name)) for name in wanted}
-    expectations = {name: _expect(sums[name], dtype, budget, seed) for name in sums}
-    return Gradients(*map(expectations.get, GRADIENT_NAMES))
+    for each in biases:
+        check_bias(Operand(each, weak=False), plan.geometry.out_channels)
+    operands = [plan.x_order.to_kernel(x), plan.w_order.to_kernel(w), *biases]
+    sums = _output(plan, operands, plan.geometry.y_shape)
+    expectation = _expect("y", sums, dtype, budget, seed)
+    # With finite weights, a NaN in x reaches only the outputs that have a tap on it.
+    return replace(expectation, nan_rule="non-finite") if np.isfinite(w).all() else expectation
 
 
 def expect_transpose(
@@ -145,28 +101,67 @@ def expect_transpose(
     **options: Unpack[Options],
 ) -> Expectation:
     """Work out what `convolve_transpose` should return. See `expect_convolution`."""
-    operands, dtype = kernel_values(x=x, w=w, bias=bias)
+    (x, w, *biases), dtype = kernel_values(x=x, w=w, bias=bias)
     extra = freeze("output_padding", output_padding)
-    plan = plan_transpose(operands[0].shape, operands[1].shape, freeze_options(options), extra)
+    plan = plan_transpose(x.shape, w.shape, freeze_options(options), extra)
+    for each in biases:
+        check_bias(Operand(each, weak=False), plan.geometry.in_channels)
+    operands = [plan.x_order.to_kernel(x), plan.w_order.to_kernel(w), *biases]
+    return _expect("y", _input_gradient(plan, operands), dtype, budget, seed)
 
-    def entries(x: Array, w: Array, bias: Array | None = None) -> Entry:
-        dy = plan.x_order.to_kernel(x)
-        dy = np.pad(dy, [(0, n - m) for n, m in zip(plan.geometry.y_shape, dy.shape)])
-        entry = _input_entries(dy, w, plan)
-        return entry if bias is None else lambda index: entry(index) + bias.item(index[1])
 
-    whole = partial(reference("numpy").convolve_transpose, output_padding=extra, **options)
-    norm = partial(norms.of_input_gradient, plan, 1)
-    sums = Sums("y", operands, whole, entries, plan.x_order, _input_terms(plan), norm)
-    return _expect(sums, dtype, budget, seed)
+def expect_gradients(
+    x: ArrayLike,
+    w: ArrayLike,
+    dy: ArrayLike,
+    *,
+    transposed: bool = False,
+    output_padding: PerAxis = 0,
+    wrt: str | Iterable[str] = GRADIENT_NAMES,
+    budget: int = DEFAULT_BUDGET,
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> Gradients:
+    """Return an `Expectation` for each gradient that `wrt` names, and `None` for the others.
+
+    They are those of `convolve_gradient` or, if `transposed`, of `convolve_transpose_gradient`.
+    `budget` and `seed` are as for `expect_convolution`.
+
+    >>> dx, dw, db = expect_gradients([[1, 2, 3]], [[[1, 10]]], [[1, 1]])
+    >>> dw.values
+    array([[[3., 5.]]])
+    """
+    (x, w, dy), dtype = kernel_values(x=x, w=w, dy=dy)
+    frozen, extra = freeze_options(options), freeze("output_padding", output_padding)
+    if transposed:
+        plan = plan_transpose(x.shape, w.shape, frozen, extra)
+    else:
+        plan = plan_convolution(x.shape, w.shape, frozen)
+    y_shape = plan.geometry.x_shape if transposed else plan.geometry.y_shape
+    check_dy(dy.shape, plan.x_order.caller_shape(y_shape), x.shape, w.shape)
+    x, w, dy = plan.x_order.to_kernel(x), plan.w_order.to_kernel(w), plan.x_order.to_kernel(dy)
+
+    def sums(name: str) -> Sums:
+        if name == "x":
+            return _output(plan, [dy, w], x.shape) if transposed else _input_gradient(plan, [dy, w])
+        if name == "w":
+            return _weight_gradient(plan, x, dy, transposed)
+        return _bias_gradient(dy)
+
+    wanted = wanted_gradients(wrt)
+    return Gradients._make(
+        _expect(result, sums(name), dtype, budget, seed) if name in wanted else None
+        for name, result in zip(GRADIENT_NAMES, Gradients._fields)
+    )
 
 
 @np.errstate(all="ignore")
-def _expect(sums: Sums, dtype: DType, budget: int, seed: int) -> Expectation:
+def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expectation:
     def whole(change: Callable[[Array], Array], operands: list[Array]) -> Array:
-        return sums.whole(*[change(array).astype(np.float64, copy=False) for array in operands])
+        result = sums.whole(*[change(array).astype(np.float64, copy=False) for array in operands])
+        return np.ascontiguousarray(sums.order.to_caller(result))
 
-    # A sum with a non-finite factor is settled by counting terms, since `numpy` may spread NaNs.
+    # A sum with a non-finite factor is settled by counting its finite terms.
     operands, tainted = sums.operands, None
     if not all(np.isfinite(array).all() for array in operands):
         tainted = whole(np.isfinite, operands) < whole(np.ones_like, operands)
@@ -188,18 +183,29 @@ def _expect(sums: Sums, dtype: DType, budget: int, seed: int) -> Expectation:
     if np.isinf(magnitude).any():  # float64 may have overflowed on the way, so sum smaller terms
         smaller = [a if place == 1 else a / HEADROOM for place, a in enumerate(operands)]
         np.copyto(values, whole(np.asarray, smaller) * HEADROOM, where=np.isinf(magnitude))
+    if tainted is not None:
+        values[tainted] = np.nan
 
-    allowed = np.empty(values.shape, compute_dtype(dtype))
+    allowed, is_zero = np.empty(values.shape, compute_dtype(dtype)), True
     for block in blocks(values.size):
-        bound = sum_bound(sums.terms, magnitude.reshape(-1)[block])
-        error = allowed_error(bound, values.reshape(-1)[block], dtype, by_naive=by_naive)
-        allowed.reshape(-1)[block] = error
-    overflows = _overflows(values, magnitude, allowed)
+        bound, right = (
+            sum_bound(sums.terms, magnitude.reshape(-1)[block]),
+            values.reshape(-1)[block],
+        )
+        allowed.reshape(-1)[block] = allowed_error(bound, right, dtype, by_naive=by_naive)
+        is_zero = is_zero and is_negligible(bound, right, dtype)
     norm = sums.norm(*operands) if sums.norm and values.size else None
-    if tainted is None:
-        return Expectation(sums.name, values, allowed, dtype, work, "non-finite", overflows, norm)
-    values[tainted] = np.nan
-    return Expectation(sums.name, values, allowed, dtype, work, "spreads", overflows, norm)
+    return Expectation(
+        name,
+        values,
+        allowed,
+        dtype,
+        work,
+        is_zero,
+        nan_rule="non-finite" if tainted is None else "spreads",
+        overflows=_overflows(values, magnitude, allowed),
+        norm=norm and norm._replace(scale=sums.order.to_caller(norm.scale)),
+    )
 
 
 def _overflows(values: Array, magnitude: Array, allowed: Array) -> tuple[Array, Array] | None:
@@ -212,49 +218,77 @@ def _overflows(values: Array, magnitude: Array, allowed: Array) -> tuple[Array, 
     return ~(positive + allowed <= largest), ~(negative + allowed <= largest)
 
 
-def _input_gradient(x: Array, w: Array, dy: Array, plan: Plan, whole: Callable[..., Any]) -> Sums:
-    copies = _copies(plan)
+def _output(plan: Plan, operands: list[Array], shape: Shape) -> Sums:
+    """The y of a convolution. The dx of a transposed one is the same, cut to a smaller shape."""
 
-    def entries(dy: Array, w: Array) -> Entry:
-        entry = _input_entries(plan.x_order.to_kernel(dy), w, plan)
+    def whole(x: Array, w: Array, bias: Array | None = None) -> Array:
+        y = taps.convolve(_bordered(x, plan), w, plan.geometry)
+        return _with_bias(y[tuple(map(slice, shape))], bias)
+
+    def entries(x: Array, w: Array, bias: Array | None = None) -> Entry:
+        return partial(naive().output_entry, _bordered(x, plan), w, bias, plan.geometry)
+
+    return Sums(operands, whole, entries, plan.x_order, plan.geometry.terms, norms.of_output)
+
+
+def _input_gradient(plan: Plan, operands: list[Array]) -> Sums:
+    """The dx of a convolution, or the y of a transposed one."""
+    g, copies = plan.geometry, _copies(plan)
+
+    def whole(dy: Array, w: Array, bias: Array | None = None) -> Array:
+        dx = taps.input_gradient(_at_every_position(dy, plan), w, g)
+        return _with_bias(fold_border(ARRAYS, dx, plan.border, plan.padding_mode), bias)
+
+    def entries(dy: Array, w: Array, bias: Array | None = None) -> Entry:
+        entry = partial(naive().input_gradient_entry, _at_every_position(dy, plan), w, g)
 
         def folded(index: Shape) -> float:
             n, c, *cell = index
-            places = product(*[axis[at] for axis, at in zip(copies, cell)])
-            return math.fsum(entry((n, c, *place)) for place in places)
+            places = product(*[axis[at] for axis, at in zip(copies, cell)]) if copies else [cell]
+            total = math.fsum(entry((n, c, *place)) for place in places)
+            return total if bias is None else total + float(bias[c])
 
-        return folded if plan.border else entry
+        return folded
 
+    # A stride lets only some taps reach a cell, and a border holds several copies of it.
+    gaps = [stride // math.gcd(stride, step) for stride, step in zip(g.stride, g.dilation)]
+    reaching = math.prod(math.ceil(size / gap) for size, gap in zip(g.kernel_size, gaps))
     most_copies = math.prod(max(map(len, axis)) for axis in copies)
-    terms, norm = (
-        _input_terms(plan) * most_copies,
-        partial(norms.of_input_gradient, plan, most_copies),
+    terms = g.group_out_channels * reaching * most_copies
+    norm = partial(norms.of_input_gradient, g.groups, most_copies)
+    return Sums(operands, whole, entries, plan.x_order, terms, norm)
+
+
+def _weight_gradient(plan: Plan, x: Array, dy: Array, transposed: bool) -> Sums:
+    """In a transposed convolution, x and dy change places."""
+    cells, positions = (dy, x) if transposed else (x, dy)
+    support, terms, visited = _support(positions)
+
+    def arguments(x: Array, dy: Array) -> tuple[Any, ...]:
+        return _bordered(x, plan), _at_every_position(dy, plan), plan.geometry
+
+    return Sums(
+        [cells, positions],
+        lambda x, dy: taps.weight_gradient(*arguments(x, dy)),
+        lambda x, dy: partial(naive().weight_gradient_entry, *arguments(x, dy), support=support),
+        plan.w_order,
+        min(terms, _support(dy)[1]) if transposed else terms,
+        norms.of_weight_gradient,
+        visited,
     )
-    return Sums("dx", [dy, w], lambda dy, w: whole(x, w, dy), entries, plan.x_order, terms, norm)
 
 
-def _weight_gradient(x: Array, w: Array, dy: Array, plan: Plan, whole: Callable[..., Any]) -> Sums:
-    support, terms, visited = _support(plan.x_order.to_kernel(dy))
-
-    def entries(x: Array, dy: Array) -> Entry:
-        arrays = _bordered(x, plan), plan.x_order.to_kernel(dy), plan.geometry
-        return partial(reference("naive").weight_gradient_entry, *arrays, support=support)
-
-    def gradient(x: Array, dy: Array) -> Any:
-        return whole(x, w, dy)
-
-    norm = partial(norms.of_weight_gradient, plan)
-    return Sums("dw", [x, dy], gradient, entries, plan.w_order, terms, norm, visited)
-
-
-def _bias_gradient(x: Array, w: Array, dy: Array, plan: Plan, whole: Callable[..., Any]) -> Sums:
-    support, terms, visited = _support(plan.x_order.to_kernel(dy))
-
-    def entries(dy: Array) -> Entry:
-        upstream = plan.x_order.to_kernel(dy)
-        return partial(reference("naive").bias_gradient_entry, upstream, support=support)
-
-    return Sums("db", [dy], partial(whole, x, w), entries, AxisOrder((0,)), terms, None, visited)
+def _bias_gradient(dy: Array) -> Sums:
+    support, terms, visited = _support(dy)
+    return Sums(
+        [dy],
+        lambda dy: dy.sum(axis=(0, *range(2, dy.ndim))),
+        lambda dy: partial(naive().bias_gradient_entry, dy, support=support),
+        AxisOrder((0,)),
+        terms,
+        None,
+        visited,
+    )
 
 
 def _support(dy: Array) -> tuple[list[Shape] | None, int, float]:
@@ -266,22 +300,20 @@ def _support(dy: Array) -> tuple[list[Shape] | None, int, float]:
     return [tuple(place) for place in np.argwhere(used).tolist()], count, max(count, 1) / used.size
 
 
-def _input_entries(dy: Array, w: Array, plan: Plan) -> Entry:
-    weights = plan.w_order.to_kernel(w)
-    return partial(reference("naive").input_gradient_entry, dy, weights, plan.geometry)
-
-
-def _input_terms(plan: Plan) -> int:
-    """Return the most products in one entry of dx. A stride lets only some taps reach a cell."""
-    g = plan.geometry
-    gaps = [stride // math.gcd(stride, step) for stride, step in zip(g.stride, g.dilation)]
-    taps = math.prod(math.ceil(size / gap) for size, gap in zip(g.kernel_size, gaps))
-    return g.group_out_channels * taps
+def _with_bias(y: Array, bias: Array | None) -> Array:
+    if bias is not None:
+        y += bias.reshape(-1, *[1] * (y.ndim - 2))
+    return y
 
 
 def _bordered(x: Array, plan: Plan) -> Any:
-    x = plan.x_order.to_kernel(x)
     return add_border(ARRAYS, x, plan.border, plan.padding_mode) if plan.border else x
+
+
+def _at_every_position(dy: Array, plan: Plan) -> Array:
+    """Add zeros for the windows that an output_padding makes room for."""
+    missing = [(0, n - m) for n, m in zip(plan.geometry.y_shape, dy.shape)]
+    return np.pad(dy, missing) if dy.shape != plan.geometry.y_shape else dy
 
 
 def _copies(plan: Plan) -> list[list[list[int]]]:

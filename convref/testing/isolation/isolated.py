@@ -52,6 +52,7 @@ def check_isolated(
     ndim: int = 2,
     skip: Names = (),
     include: Names = (),
+    require: Names = (),
     arrays: str = "numpy",
     device: str | None = None,
     seed: int = 0,
@@ -65,7 +66,7 @@ def check_isolated(
     """
     if not 0 < timeout <= LONGEST_TIMEOUT:
         raise ValueError(f"timeout={timeout:g} must be above 0, up to {LONGEST_TIMEOUT} seconds")
-    choose_features(skip, include, everything=False)  # refuse a misspelling before any code runs
+    choose_features(skip, include, require, everything=False)  # refuse before any code runs
     check_accuracy(accuracy or "componentwise")
     options = {"op": op, "arrays": arrays, "device": device}
     load_error = None
@@ -76,6 +77,7 @@ def check_isolated(
                 ndim=ndim,
                 skip=skip,
                 include=include,
+                require=require,
                 seed=seed,
                 max_terms=max_terms,
                 accuracy=accuracy,
@@ -179,11 +181,9 @@ class IsolatedChecker(Checker):
         super().__init__(code.target(), **options)
         self._code = code
 
-    def run(self, check: Check) -> Outcome:
-        if not self._selects(check) or check.case.work > self._limit(check.case):
-            return super().run(check)  # which says why it is skipped
+    def _run(self, check: Check) -> Outcome:
         try:
-            outcome: Outcome = self._code.ask("run", self._held(check))
+            outcome: Outcome = self._code.ask("run", check)
         except CallFailed as error:
             return Outcome(check, (_fault(error),))
         return outcome

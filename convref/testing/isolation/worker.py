@@ -84,7 +84,7 @@ class Worker:
 
         def plain_call(*arguments: Any, **keywords: Any) -> Any:
             result = self._subject(*arguments, **keywords)
-            is_several = isinstance(result, (tuple, list)) and "convolve_gradient" in operation
+            is_several = isinstance(result, (tuple, list))
             return tuple(map(_plain_array, result)) if is_several else _plain_array(result)
 
         with quietly():

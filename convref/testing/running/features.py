@@ -9,9 +9,11 @@ NON_FINITE_DATA = ("nan", "nan_weights", "infinity")
 READ_ONLY = ("read_only", "broadcast")
 ODD_BYTES = ("unaligned", "byte_swapped")
 
+GRADIENT_FEATURES = ("gradient", "dx", "dw", "db")
 DEFAULT_FEATURES = (
     *("bias", "stride", "padding", "dilation", "groups", "per_axis", "output_padding"),
     *("axis", "broadcast", "float32", "float64", "nan", "strided_input"),
+    *GRADIENT_FEATURES,
 )
 OPTIONAL_FEATURES = ("asymmetric", "same", "same_strided")
 # The work of a Backend's front. Few functions promise it, so a verdict on one does not list it.
@@ -21,12 +23,18 @@ FEATURES = (*DEFAULT_FEATURES, *OPTIONAL_FEATURES, *FRONT_FEATURES)
 Names = str | Iterable[str]
 
 
-def choose_features(skip: Names, include: Names, *, everything: bool) -> frozenset[str]:
+def choose_features(
+    skip: Names, include: Names, require: Names, *, everything: bool
+) -> frozenset[str]:
     """Return the features to test, starting from the default ones or from all."""
-    skipped, included = _known("skip", skip), _known("include", include)
-    if both := sorted(skipped & included):
-        raise ValueError(f"{', '.join(both)} is in both skip and include")
-    return frozenset(FEATURES if everything else DEFAULT_FEATURES).union(included) - skipped
+    skipped = feature_names("skip", skip)
+    chosen = frozenset(FEATURES if everything else DEFAULT_FEATURES)
+    for argument, names in (("include", include), ("require", require)):
+        added = feature_names(argument, names)
+        if both := sorted(skipped & added):
+            raise ValueError(f"{', '.join(both)} is in both skip and {argument}")
+        chosen |= added
+    return chosen - skipped
 
 
 def features_of(case: Case) -> set[str]:
@@ -41,6 +49,7 @@ def features_of(case: Case) -> set[str]:
     steps = [options.get(name) for name in ("stride", "dilation", "output_padding")]
     uses = {
         "bias": case.bias,
+        "gradient": bool(case.gradients),
         "padding": "padding" in options and not named,
         "per_axis": len(set(pads)) > 1 or any(isinstance(step, tuple) for step in steps),
         "asymmetric": any(before != after for before, after in pads),
@@ -52,10 +61,11 @@ def features_of(case: Case) -> set[str]:
         "odd_bytes": case.memory in ODD_BYTES,
     }
     keywords = options.keys() - {"padding", "kernel_layout"}
-    return {case.dtype, *keywords, *[name for name, used in uses.items() if used]}
+    return {case.dtype, *keywords, *case.gradients, *[name for name, used in uses.items() if used]}
 
 
-def _known(argument: str, names: Names) -> set[str]:
+def feature_names(argument: str, names: Names) -> set[str]:
+    """Return the names that an argument gives, or refuse one that is no feature."""
     chosen = [names] if isinstance(names, str) else list(names)
     for name in chosen:
         if name not in FEATURES:

@@ -5,23 +5,22 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...convolution import Gradients
 from ...dtypes import Array
-from ..expectations.expectation import Mismatch
-from ..expectations.oracle import reference
+from ..expectations.expectation import BoundTooWideError, Mismatch
 from ..targets.wrapping import CallFailed
-from .subject import Subject
+from .subject import MissingGradientError, Subject
 from .suite import Check
 
 NO_RESULT = ("exception", "crash", "timeout")
 # What it costs to provoke each of these, counted in ordinary calls.
 COSTS = {"crash": 50, "timeout": 200}
+SHOWN_CHARACTERS = 300  # of an exception's message
 
 
 @dataclass(frozen=True)
@@ -33,18 +32,20 @@ class Outcome:
         faults: What was wrong. For a call with no result, `kind` is `"exception"`, `"crash"` or
             `"timeout"`, and `actual` is the message.
         skipped: Why nothing was tested, or `None`.
-        missing: The gradients that came back as `None`, and so were not tested.
+        declined: Whether that is because the code raised `NotImplementedError`.
+        missing: The gradients that came back as `None`. `check` is then cut down to the others.
     """
 
     check: Check
     faults: tuple[Mismatch, ...] = ()
     skipped: str | None = None
+    declined: bool = False
     missing: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
-        """Whether something was tested and nothing was wrong."""
-        return not self.faults and self.skipped is None
+        """Whether all of the check ran, and nothing was wrong."""
+        return not self.faults and self.skipped is None and not self.missing
 
     @property
     def cost(self) -> int:
@@ -54,16 +55,21 @@ class Outcome:
 
 def run_check(check: Check, subject: Subject) -> Outcome:
     """Run a check. Whatever the subject raises becomes a skip or a fault."""
-    missing: set[str] = set()
     try:
         with quietly():
-            faults = check.run(completed(guarded(subject), missing))
+            return Outcome(check, tuple(check.run(guarded(subject))))
+    except MissingGradientError as error:
+        others = check.case.without(error.args)
+        if others is None:
+            return Outcome(check, skipped=str(error), missing=error.args)
+        outcome = run_check(replace(check, case=others), subject)
+        return replace(outcome, missing=error.args + outcome.missing)
     except NotImplementedError as error:
-        return Outcome(check, skipped=describe_error(error))
+        return Outcome(check, skipped=describe_error(error), declined=True)
+    except BoundTooWideError:
+        return Outcome(check, skipped="whose bound would admit zeros")
     except CallFailed as error:
         return Outcome(check, (Mismatch(error.kind, "the call", "a result", str(error)),))
-    tested = tuple(fault for fault in faults if fault.name not in missing)
-    return Outcome(check, tested, missing=tuple(sorted(missing)))
 
 
 def guarded(subject: Subject) -> Subject:
@@ -76,25 +82,6 @@ def guarded(subject: Subject) -> Subject:
             raise
         except (Exception, SystemExit) as error:
             raise CallFailed(describe_error(error) + _place(error)) from error
-
-    return call
-
-
-def completed(subject: Subject, missing: set[str]) -> Subject:
-    """Stand in for each gradient that is `None`, so that the rules go on, and note its name."""
-
-    def call(operation: str, *arrays: Array, **keywords: Any) -> Any:
-        result = subject(operation, *arrays, **keywords)
-        if not operation.endswith("convolve_gradient"):
-            return result
-        absent = [name for name, entry in zip(Gradients._fields, result) if entry is None]
-        if len(absent) == len(result):
-            raise NotImplementedError("every gradient is None")
-        if not absent:
-            return result
-        missing.update(absent)
-        stand_ins = reference("numpy").convolve_gradient(*arrays, **keywords)
-        return [other if entry is None else entry for entry, other in zip(result, stand_ins)]
 
     return call
 
@@ -114,6 +101,14 @@ def quietly() -> Iterator[None]:
 def describe_error(error: BaseException) -> str:
     """Return an exception's type and message, as the last line of a traceback gives them."""
     return "".join(traceback.format_exception_only(error)).strip()
+
+
+def one_line(message: str) -> str:
+    """Return text from the checked code as one short line, with control characters escaped."""
+    message = " ".join(message.split())
+    if len(message) > SHOWN_CHARACTERS:
+        message = message[:SHOWN_CHARACTERS] + "..."
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
 
 
 def _place(error: BaseException) -> str:

@@ -1,13 +1,13 @@
 """Which checks a target gets: the suite, the front's own checks, and the features of each."""
 
-import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ...options import PADDING_MODES
 from ..cases.case import CONVOLUTIONS, Case
-from ..cases.generated import draw_case, draw_presentation
+from ..cases.generated import draw_case, draw_presentation, seeded_choice
+from ..cases.pinned import AWKWARD, TRANSPOSED
 from ..expectations.expectation import Mismatch
 from ..targets.frameworks import FRAMEWORK_MEMORY
 from ..targets.wrapping import PREPARED, Target
@@ -34,12 +34,15 @@ class PreparedCheck(Check):
         return super().run(prepared)
 
 
-def all_checks(target: Target, ndim: int, seed: int) -> Iterator[Check]:
-    """Yield every check of the target's operations, whether or not it has their features."""
+def all_checks(target: Target, ndim: int, seed: int, features: Collection[str]) -> Iterator[Check]:
+    """Yield the checks of the target's operations, whether or not it has their features."""
+    dtypes = ["float32", "float64", *["float16"] * ("float16" in features or target.is_backend)]
+    wants_front = target.is_backend or "layout" in features or "padding_mode" in features
     for operation in target.keywords:
-        suite = list(checks([operation], ndim=ndim, seed=seed))
+        suite = list(checks([operation], ndim=ndim, dtypes=dtypes, seed=seed))
         yield from suite
-        yield from _front_checks(operation, ndim, seed)
+        if wants_front and operation in CONVOLUTIONS and ndim <= 4:  # the axes that have letters
+            yield from _front_checks(suite, ndim, seed)
         if target.is_backend and operation in ("convolve", "convolve_gradient"):
             small = [check for check in suite if check.case.work <= LARGEST_PREPARED]
             yield from (PreparedCheck(check.label, check.case, check.rule) for check in small)
@@ -57,32 +60,22 @@ def can_take(target: Target, case: Case) -> bool:
     return has_keywords and case.memory in FRAMEWORK_MEMORY[target.arrays]
 
 
-def _front_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]:
-    """Yield checks of layouts, padding modes and float16: each alone, then drawn together."""
-    if operation not in CONVOLUTIONS:
-        yield Check("half", Case(operation, "reals", "float16", size=(5, 19), seed=seed))
-        return
-    if ndim > 4:
-        return  # there are no letters for so many axes
-    bias = operation != "convolve_gradient"
-    plain = Case(operation, batch=2, channels=3, filters=4, size=(5, 7), kernel=(2, 4), seed=seed)
-    plain = plain.with_rank(ndim)
+def _front_checks(suite: list[Check], ndim: int, seed: int) -> Iterator[Check]:
+    """Yield the awkward shapes channels last and under each padding mode, then drawn mixtures."""
     spatial = "TDHW"[-ndim:]
-    last = replace(plain, layout=f"N{spatial}C", kernel_layout=f"{spatial}IO")
-    yield Check("half", replace(plain, data="reals", dtype="float16"))
-    yield Check("channels_last", last)
-    if bias:
-        yield Check("channels_last_with_bias", replace(last, bias=True))
-    if operation != "convolve_transpose":
-        for mode in PADDING_MODES[1:]:
-            yield Check(f"{mode}_border", replace(plain, padding=2, padding_mode=mode))
+    last: dict[str, Any] = {"layout": f"N{spatial}C", "kernel_layout": f"{spatial}IO"}
+    for check in suite:
+        case = check.case
+        is_exact = (case.data, case.memory, check.rule) == ("integers", "contiguous", "agrees")
+        if not is_exact or check.label not in AWKWARD | TRANSPOSED:
+            continue
+        yield Check(f"{check.label}_in_{last['layout']}", replace(case, **last))
+        if "padding" in case.options and not case.is_transposed:
+            for mode in PADDING_MODES[1:]:
+                yield Check(f"{check.label}_{mode}", replace(case, padding_mode=mode))
 
-    generator = random.Random(seed)
-
-    def choose(entries: Sequence[Any]) -> Any:
-        return entries[int(generator.random() * len(entries))]
-
+    choose = seeded_choice(seed)
     for number in range(DRAWN_PRESENTATIONS):
-        case = draw_presentation(choose, draw_case(choose, operation, ndim))
+        case = draw_presentation(choose, draw_case(choose, suite[0].case.operation, ndim))
         if case.layout or case.padding_mode != "zeros":
             yield Check(f"presentation_{number}", case)

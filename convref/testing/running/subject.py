@@ -12,8 +12,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ...backend import Backend
+from ...convolution import GRADIENT_NAMES, Gradients
 from ...dtypes import Array
-from ..cases.case import Case
+from ..cases.case import CONVOLUTION_GRADIENTS, Case
 
 Subject = Callable[..., Any]
 
@@ -27,16 +28,29 @@ def prepared_subject(backend: Backend) -> Subject:
     """Return a subject for `convolve` and its gradient that goes through `Backend.prepare`."""
 
     def subject(operation: str, x: Array, w: Array, *dy: Array, **keywords: Any) -> Any:
+        wrt = keywords.pop("wrt", GRADIENT_NAMES)
         prepared = backend.prepare(w, **keywords)
-        methods: dict[str, Subject] = {"convolve": prepared, "convolve_gradient": prepared.gradient}
-        return methods[operation](x, *dy)
+        return prepared(x) if operation == "convolve" else prepared.gradient(x, *dy, wrt=wrt)
 
     return subject
 
 
+class MissingGradientError(NotImplementedError):
+    """The subject returned `None` for the gradients in `args`."""
+
+    def __str__(self) -> str:
+        return f"it returned None for {', '.join(self.args)}"
+
+
 def call(subject: Subject, case: Case, arrays: dict[str, Array]) -> tuple[Any, ...]:
-    """Make a case's call on these arrays. Return `(dx, dw, db)`, or the one result in a tuple."""
+    """Make a case's call on these arrays, and return the results that the case checks."""
     positional = [array for name, array in arrays.items() if name != "bias"]
-    bias = {"bias": arrays["bias"]} if "bias" in arrays else {}
-    result = subject(case.operation, *positional, **bias, **case.options)
-    return tuple(result) if case.operation == "convolve_gradient" else (result,)
+    keywords = case.options | ({"bias": arrays["bias"]} if "bias" in arrays else {})
+    keywords |= {"wrt": case.wrt} if case.wrt != Case.wrt else {}
+    result = subject(case.operation, *positional, **keywords)
+    results = tuple(result) if case.operation in CONVOLUTION_GRADIENTS else (result,)
+    if len(results) == len(Gradients._fields):
+        results = tuple(getattr(Gradients(*results), name) for name in case.gradients)
+    if absent := [name for name, each in zip(case.gradients, results) if each is None]:
+        raise MissingGradientError(*absent)
+    return results

@@ -4,7 +4,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ..cases import pinned
-from ..cases.case import CONVOLUTIONS, OPERATIONS, PROBE_DATA, Case
+from ..cases.case import (
+    CONVOLUTION_GRADIENTS,
+    CONVOLUTIONS,
+    OPERATIONS,
+    PROBE_DATA,
+    TRANSPOSES,
+    Case,
+)
 from ..cases.generated import seeded_cases, seeded_layers
 from ..cases.layers import ladders, layers
 from ..cases.memory import MEMORY_ORDERS
@@ -83,7 +90,7 @@ def checks(
         make = _convolution_checks if operation in CONVOLUTIONS else _elementwise_checks
         seen = set()
         for check in make(operation, ndim, seed):
-            bias = check.case.bias and operation != "convolve_gradient"  # which takes none
+            bias = check.case.bias and operation not in CONVOLUTION_GRADIENTS  # which take none
             case = replace(check.case, operation=operation, bias=bias, seed=check.case.seed + seed)
             if (case, check.rule) not in seen:
                 seen.add((case, check.rule))
@@ -91,7 +98,7 @@ def checks(
 
 
 def _convolution_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]:
-    transposed = operation == "convolve_transpose"
+    transposed = operation in TRANSPOSES
     awkward = pinned.TRANSPOSED if transposed else pinned.AWKWARD
     shapes = {name: case.with_rank(ndim) for name, case in awkward.items()}
     plain, tiled = shapes["plain"], pinned.TILED.with_rank(ndim)

@@ -23,15 +23,18 @@ SAMPLE_BUDGET = 600
 
 def expect_call(case: Case, arrays: dict[str, Array]) -> tuple[Expectation, ...]:
     """Return an expectation for each result of a case's call on these arrays."""
-    keywords = {**case.options, "budget": WHOLE_BUDGET, "seed": case.seed}
     if not case.is_convolution:
-        return (expect_elementwise(case.operation, *arrays.values(), **keywords),)
-    if case.data != "integers" or case.work > SMALL_WORK:
-        keywords["budget"] = SAMPLE_BUDGET
-    if case.operation == "convolve_gradient":
-        expectations = tuple(expect_gradients(*arrays.values(), **keywords))
+        return (expect_elementwise(case.operation, *arrays.values(), **case.options),)
+    is_whole = case.data == "integers" and case.work <= SMALL_WORK
+    keywords: dict[str, Any] = case.options | {
+        "budget": WHOLE_BUDGET if is_whole else SAMPLE_BUDGET,
+        "seed": case.seed,
+    }
+    if case.gradients:
+        keywords |= {"wrt": case.wrt, "transposed": case.is_transposed}
+        expectations = tuple(filter(None, expect_gradients(*arrays.values(), **keywords)))
     else:
-        expect = expect_convolution if case.operation == "convolve" else expect_transpose
+        expect = expect_transpose if case.is_transposed else expect_convolution
         expectations = (expect(*arrays.values(), **keywords),)
     return tuple(_held_to(case, each) for each in expectations)
 
@@ -40,10 +43,10 @@ def expect_case(case: Case) -> tuple[Expectation, ...]:
     """Return an expectation for each result of a case. They are cached, so do not edit them."""
     case = replace(case, memory="contiguous")
     is_exact = case.is_convolution and case.data in INTEGER_DATA
-    if is_exact and (case.dtype, case.accuracy) == ("float64", "componentwise"):
-        # The integers are the same in both dtypes, and so are their exact sums.
-        narrow = _expect_cached(replace(case, dtype="float32"))
-        return tuple(replace(each, dtype=np.dtype(np.float64)) for each in narrow)
+    if is_exact and case.dtype != "float32" and case.accuracy == "componentwise":
+        # The integers are the same in every dtype, and so are their exact sums.
+        shared = _expect_cached(replace(case, dtype="float32"))
+        return tuple(replace(each, dtype=np.dtype(case.dtype)).exactly() for each in shared)
     return _expect_cached(case)
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...convolution import GRADIENT_NAMES
 from ...dtypes import Array, DType
-from ..cases.case import CONVOLUTIONS, Case
+from ..cases.case import CONVOLUTION_GRADIENTS, CONVOLUTIONS, TRANSPOSES, Case
 from ..expectations.elementwise import ROW_OPERATIONS, operand_names
 from .frameworks import Caller
 
@@ -20,8 +21,8 @@ def operation_keywords(operation: str) -> tuple[str, ...]:
     """Return every keyword that a call of this operation can have."""
     if operation not in CONVOLUTIONS:
         return ("axis",) if operation in ROW_OPERATIONS else ()
-    bias = () if operation == "convolve_gradient" else ("bias",)
-    extra = ("output_padding",) if operation == "convolve_transpose" else ()
+    bias = () if operation in CONVOLUTION_GRADIENTS else ("bias",)
+    extra = ("output_padding",) if operation in TRANSPOSES else ()
     return (*bias, "stride", "padding", "dilation", "groups", *extra, *RARE_KEYWORDS)
 
 
@@ -59,7 +60,7 @@ class Adapter:
                 "default, or wrap the function"
             )
 
-    def __call__(self, *arrays: Array, **given: Any) -> Any:
+    def __call__(self, *arrays: Array, wrt: Any = None, **given: Any) -> Any:
         # Defaults are spelled out, since the function's own may differ.
         common = [name for name in self.keywords if name not in RARE_KEYWORDS]
         keywords = {name: getattr(Case, name) for name in (*common, *sorted(self._required))}
@@ -71,14 +72,20 @@ class Adapter:
         result = self._caller(self._function, [*arrays, *extra], keywords)
 
         dtype = np.dtype(arrays[0].dtype.name)
-        if self._operation != "convolve_gradient":
+        if result is None and self._operation.endswith("_gradient"):
+            return (None,) * 3 if self._operation in CONVOLUTION_GRADIENTS else None
+        if self._operation not in CONVOLUTION_GRADIENTS:
             return _as_array(result, dtype)
         if not isinstance(result, (tuple, list)) or len(result) != 3:
             raise TypeError(
                 f"the gradient returned {_describe(result)}, not (dx, dw, db); "
                 "put None for any that it does not compute"
             )
-        return tuple(None if entry is None else _as_array(entry, dtype) for entry in result)
+        wanted = [
+            each if name in (wrt or GRADIENT_NAMES) else None
+            for name, each in zip(GRADIENT_NAMES, result)
+        ]
+        return tuple(None if each is None else _as_array(each, dtype) for each in wanted)
 
     def _parameters_after_arrays(self) -> list[Parameter]:
         try:
@@ -97,7 +104,7 @@ class Adapter:
 
     def _zero_bias(self, w: Array, given: dict[str, Any]) -> Array:
         letters = given.get("kernel_layout") or "OI"
-        if self._operation == "convolve_transpose":
+        if self._operation in TRANSPOSES:
             return np.zeros(w.shape[letters.index("I")] * given.get("groups", 1), w.dtype)
         return np.zeros(w.shape[letters.index("O")], w.dtype)
 
@@ -105,7 +112,7 @@ class Adapter:
 def _array_names(operation: str) -> tuple[str, ...]:
     if operation not in CONVOLUTIONS:
         return operand_names(operation)
-    return ("x", "w", "dy") if operation == "convolve_gradient" else ("x", "w")
+    return ("x", "w", "dy") if operation in CONVOLUTION_GRADIENTS else ("x", "w")
 
 
 def _is_required(parameter: Parameter) -> bool:

@@ -1,0 +1,98 @@
+"""What a run did not test. Some gaps were declared; the others make the run incomplete."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from ..cases.case import OPERATIONS
+from ..targets.wrapping import Target
+from .features import FEATURES, FRONT_FEATURES, GRADIENT_FEATURES
+from .outcome import Outcome, one_line
+from .selection import check_features
+from .suite import Check
+
+
+def untested(
+    target: Target, suite: Sequence[Check], outcomes: Sequence[Outcome], features: Collection[str]
+) -> list[str]:
+    """Name every operation and feature of the suite that no check reached."""
+    ran = [outcome.check for outcome in outcomes if outcome.skipped is None]
+    offered, tested = _operations_by_feature(suite), _operations_by_feature(ran)
+    operations = {check.case.operation for check in ran}
+
+    names = [name for name in target.keywords if name not in operations]
+    gradients = {f"{name}_gradient" for name in target.keywords}
+    if gradients.intersection(OPERATIONS).difference(target.keywords):
+        names.append("gradient")
+    for feature in FEATURES:
+        gaps = sorted((offered[feature] & operations) - tested[feature])
+        if gaps and (feature in features or feature not in FRONT_FEATURES or target.is_backend):
+            names += [f"{feature} in {gap}" for gap in gaps] if tested[feature] else [feature]
+
+    reasons = Counter(
+        "not implemented" if each.declined or each.missing else each.skipped
+        for each in outcomes
+        if each.skipped is not None
+    )
+    return names + [f"{count} checks {reason}" for reason, count in reasons.items()]
+
+
+def unmet(
+    suite: Sequence[Check], selected: Sequence[Check], required: Collection[str]
+) -> Iterator[str]:
+    """Say which required features no selected check has, in each operation that could have them."""
+    offered, tested = _operations_by_feature(suite), _operations_by_feature(selected)
+    operations = {check.case.operation for check in selected}
+    for feature in filter(required.__contains__, FEATURES):
+        gaps = sorted((offered[feature] & operations) - tested[feature])
+        if gaps:
+            yield (
+                f"{feature} is required, but no check of {' or '.join(gaps)} can use it. "
+                "The function needs a parameter for it, and skip= and max_terms= must leave it in."
+            )
+        elif not tested[feature]:
+            hint = " Pass the gradient as gradient= (--gradient)." * (feature in GRADIENT_FEATURES)
+            yield f"{feature} is required, but no selected check has it.{hint}"
+
+
+def unwritten(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """Say what the code declined or left as `None`, and how to declare that."""
+    by_operation = defaultdict(list)
+    for outcome in outcomes:
+        by_operation[outcome.check.case.operation].append(outcome)
+    for operation, group in by_operation.items():
+        absent = [name for name in FEATURES if any(name in each.missing for each in group)]
+        if absent:
+            yield f"{operation} returned None for {' and '.join(absent)}. {_cure(absent)}"
+        if declined := [each for each in group if each.declined]:
+            ran = [each.check for each in group if each.skipped is None]
+            yield (
+                f"{operation} raised {one_line(str(declined[0].skipped))} in {len(declined)} of "
+                f"{len(group)} checks, first on {declined[0].check.case}. "
+                + _cure(_setting_apart([each.check for each in declined], ran))
+            )
+
+
+def _setting_apart(declined: list[Check], ran: list[Check]) -> list[str]:
+    """Return a few features that no check which ran has, but every declined one does; or none."""
+    if not ran:
+        return ["gradient"] if declined[0].case.gradients else []
+    working = set().union(*map(check_features, ran))
+    left, chosen = [check_features(check) - working for check in declined], []
+    while left and all(left):
+        chosen.append(max(FEATURES, key=lambda name: sum(name in each for each in left)))
+        left = [each for each in left if chosen[-1] not in each]
+    return [] if left else chosen
+
+
+def _cure(features: list[str]) -> str:
+    if not features:
+        return "Write it, or select less with op=, skip= or max_terms=."
+    return f"Write it, or declare the gap with skip={features} (--skip {','.join(features)})."
+
+
+def _operations_by_feature(checks: Iterable[Check]) -> dict[str, set[str]]:
+    operations: dict[str, set[str]] = {feature: set() for feature in FEATURES}
+    for check in checks:
+        for feature in check_features(check):
+            operations[feature].add(check.case.operation)
+    return operations

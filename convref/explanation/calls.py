@@ -61,11 +61,13 @@ class Layer:
 
 def equivalent_calls(layer: Layer) -> dict[str, Call]:
     """Return the call in each framework."""
+    step = max(*layer.filters.stride, *layer.filters.dilation)
+    too_long = Call(missing="the stride or dilation overflows the framework's integers")
     return {
-        "pytorch": _pytorch(layer),
-        "tensorflow": _tensorflow(layer),
-        "jax": _jax(layer),
-        "onnx": _onnx(layer),
+        "pytorch": _pytorch(layer) if step < 2**63 else too_long,
+        "tensorflow": _tensorflow(layer) if step < 2**31 else too_long,
+        "jax": _jax(layer) if step < 2**63 else too_long,
+        "onnx": _onnx(layer) if step < 2**63 else too_long,
     }
 
 
@@ -106,19 +108,33 @@ def _tensorflow(layer: Layer) -> Call:
         return Call(missing=f"tf.pad's {mode} padding cannot be this wide for the input")
 
     steps = []
-    padding = "SAME" if filters.padding == "same" and mode == "CONSTANT" else "VALID"
+    # Without oneDNN, conv3d on a CPU moves the windows of SAME at a stride well above the kernel.
+    is_same = filters.padding == "same" and mode == "CONSTANT" and layer.ndim < 3
+    padding = "SAME" if is_same else "VALID"
     if padding == "VALID" and any(map(any, layer.pads)):
         steps.append(f'tf.pad({{}}, {[(0, 0), *layer.pads, (0, 0)]}, mode="{mode}")')
     outputs, inputs, *taps = filters.w_order.axes
     w = _permuted("tf.transpose({}, {})", "w", (*taps, inputs, outputs))
-    remark = f"  # the shapes imply {filters.groups} groups" if filters.groups > 1 else ""
-    steps.append(
-        f'tf.nn.conv{layer.ndim}d({{}}, {w}, {[1, *filters.stride, 1]}, "{padding}", '
-        f"dilations={[1, *filters.dilation, 1]}){remark}"
-    )
+    steps += _tensorflow_convolution(layer, w, padding)
     batch, channels, *spatial = layer.x_axes
     steps = _in_order("tf.transpose({}, {})", (batch, *spatial, channels), steps)
     return _script("import tensorflow as tf", steps, layer)
+
+
+def _tensorflow_convolution(layer: Layer, w: str, padding: str) -> list[str]:
+    """Return the steps that convolve. On a CPU, `conv3d` lacks groups, and often dilation."""
+    filters, function, slices = layer.filters, f"tf.nn.conv{layer.ndim}d", []
+    stride, dilation = filters.stride, filters.dilation
+    if layer.ndim == 3:
+        dilation = tuple(d if taps > 1 else 1 for d, taps in zip(dilation, filters.w_shape[2:]))
+        if max(dilation) > 1:  # `convolution` dilates by space-to-batch, which takes no stride
+            slices = ["{}[:, " + ", ".join(f"::{step}" for step in stride) + "]"]
+            function, stride = "tf.nn.convolution", (1, 1, 1)
+        if filters.groups > 1:
+            function = f"tf.function({function}, jit_compile=True)"
+    remark = f"  # the shapes imply {filters.groups} groups" if filters.groups > 1 else ""
+    arguments = f'{w}, {[1, *stride, 1]}, "{padding}", dilations={[1, *dilation, 1]}'
+    return [f"{function}({{}}, {arguments}){remark}", *slices]
 
 
 def _jax(layer: Layer) -> Call:
@@ -143,6 +159,8 @@ def _jax(layer: Layer) -> Call:
 def _onnx(layer: Layer) -> Call:
     if layer.padding_mode == "symmetric":
         return Call(missing="ONNX's Pad has no symmetric mode")
+    if layer.padding_mode == "reflect" and layer.overhang >= 0:
+        return Call(missing="ONNX's reflect padding cannot be this wide for the input")
     filters, nodes = layer.filters, []
 
     def add(operator: str, inputs: list[str], output: str, **attributes: object) -> str:

@@ -32,8 +32,7 @@ def from_onnx(
             `output_padding` or `output_shape`.
         x_shape: The input's shape, which `output_shape` needs.
         w_shape: The weights' shape, in place of `kernel_shape`. A ConvTranspose needs one of the
-            two for `output_shape`, and for `SAME_*` with `output_padding`. Given neither, `SAME_*`
-            takes the kernel to span at least a stride.
+            two for `output_shape`, and for `SAME_*` with a stride or `output_padding`.
     """
     values, transposed = _read(attributes)
     auto_pad = choice("auto_pad", values.get("auto_pad") or "NOTSET", AUTO_PADS)
@@ -79,7 +78,14 @@ def _read(source: Any) -> tuple[Mapping[str, Any], bool]:
 def _value(attribute: Any) -> Any:
     if attribute.ref_attr_name:
         raise ValueError(f"{attribute.name} is set by the node's function; inline that first")
-    return {"auto_pad": attribute.s, "group": attribute.i}.get(attribute.name, attribute.ints)
+    by_type = {
+        attribute.INT: attribute.i,
+        attribute.INTS: attribute.ints,
+        attribute.STRING: attribute.s,
+    }
+    if attribute.type not in by_type:
+        raise ValueError(f"{attribute.name} must hold integers or text")
+    return by_type[attribute.type]
 
 
 def _per_axis_lists(values: Mapping[str, Any], x_shape: Any, w_shape: Any) -> dict[str, Shape]:
@@ -109,9 +115,9 @@ def _generated_padding(lists: dict[str, Shape], auto_pad: str) -> dict[str, Any]
     if target and not (size and kernel):
         raise ValueError(f"output_shape={list(target)} needs x_shape and w_shape to find the pads")
     if not kernel:
-        if any(lists.get("output_padding", ())):
-            raise ValueError(f"auto_pad={auto_pad!r} with output_padding needs w_shape")
-        return {}  # convref's own "same" and "same_lower" crop alike
+        if any(lists.get("output_padding", ())) or max(lists.get("strides", (1,))) > 1:
+            raise ValueError(f"auto_pad={auto_pad!r} needs w_shape to find a ConvTranspose's pads")
+        return {}  # at stride 1, convref's own "same" and "same_lower" crop alike
     ones = (1,) * len(kernel)
     strides, dilations = lists.get("strides", ones), lists.get("dilations", ones)
     if not (size and target):
@@ -122,14 +128,20 @@ def _generated_padding(lists: dict[str, Shape], auto_pad: str) -> dict[str, Any]
     for axis, window in enumerate(window_size(kernel, dilations)):
         surplus = strides[axis] * (size[axis] - 1) + window - target[axis]
         total = surplus + extras[axis]
+        if not auto_pad.startswith("SAME"):
+            total = max(total, 0)  # ONNX Runtime and the reference put all added cells at the end
         before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
         after = surplus - before  # below zero, the output runs on past the last window
-        if before < 0 or -after >= max(strides[axis], dilations[axis]):
-            cause = "output_shape" if "output_shape" in lists else f"auto_pad={auto_pad!r}"
+        if before < 0:
             raise ValueError(
-                f"{cause} asks for {-surplus} more cells than the windows reach on spatial axis "
-                f"{axis}, with pads of ({before}, {total - before}). convref can add cells only "
-                "at the end, and fewer than the stride or dilation; set pads and output_padding"
+                f"auto_pad={auto_pad!r} gives pads of ({before}, {total - before}) on spatial axis "
+                f"{axis}, where ONNX Runtime and ONNX's reference disagree; "
+                "set pads and output_padding instead"
+            )
+        if -after >= max(strides[axis], dilations[axis]):
+            raise ValueError(
+                f"the output runs {-after} cells past the last window on spatial axis {axis}, "
+                f"but must run fewer than the stride ({strides[axis]}) or the dilation"
             )
         pads.append((before, max(after, 0)))
         output_padding.append(max(-after, 0))

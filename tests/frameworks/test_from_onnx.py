@@ -63,8 +63,11 @@ def test_generated_transpose_pads_are_right_or_refused(auto_pad, target):
 
 
 @pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])
-def test_same_transpose_needs_no_shapes(auto_pad):
-    node = node_of("ConvTranspose", auto_pad=auto_pad, strides=[2, 3])
+@pytest.mark.parametrize(
+    "steps", [{"dilations": [1, 3]}, {"strides": [2, 3], "kernel_shape": [3, 4]}]
+)
+def test_same_transpose_needs_no_shapes_at_stride_one_or_with_kernel_shape(auto_pad, steps):
+    node = node_of("ConvTranspose", auto_pad=auto_pad, **steps)
     x, w = draw(1, 2, 4, 3), draw(2, 3, 3, 4)
     assert_array_equal(be.convolve_transpose(x, w, **from_onnx(node)), evaluate(node, x, w))
 
@@ -74,6 +77,13 @@ def test_output_shape_overrides_pads_and_crops_the_odd_cell_first():
     options = from_onnx(attributes, x_shape=(1, 1, 2), w_shape=(1, 1, 3))
     y = be.convolve_transpose([[1, 2]], [[[1, 10, 100]]], **options)
     assert y.tolist() == [[10, 102, 20, 200]]
+
+
+def test_output_shape_adds_its_cells_at_the_end():
+    node = node_of("ConvTranspose", strides=[3], output_shape=[9])
+    x, w = np.array([[[1.0, 2.0, 3.0]]]), np.ones((1, 1, 1))
+    y = be.convolve_transpose(x, w, **from_onnx(node, x_shape=x.shape, w_shape=w.shape))
+    assert y.tolist() == evaluate(node, x, w).tolist() == [[[1, 0, 0, 2, 0, 0, 3, 0, 0]]]
 
 
 def test_convolve_rejects_a_transposed_layer():
@@ -101,8 +111,17 @@ SAME = {"auto_pad": "SAME_UPPER", "strides": [3]}
         ({"output_shape": [5]}, {}, "needs x_shape and w_shape"),
         ({**SAME, "output_padding": [1]}, {}, "needs w_shape"),
         (node_of("ConvTranspose", **SAME, kernel_shape=[1]), {}, r"pads of \(-1, -1\)"),
+        (node_of("ConvTranspose", **SAME), {}, "needs w_shape"),
+        ({**SAME, "output_padding": [0]}, {"x_shape": (1, 1, 3)}, "needs w_shape"),
+        ({"output_shape": [4]}, {"x_shape": (1, 1, 3), "w_shape": (1, 1, 1)}, "past the last"),
+        (node_of("Conv", strides=[2.0]), {}, "must hold integers"),
     ],
 )
 def test_refusals(attributes, shapes, message):
     with pytest.raises(ValueError, match=message):
         from_onnx(attributes, **shapes)
+
+
+def test_a_lone_integer_is_not_read_as_an_empty_list():
+    with pytest.raises(TypeError, match="must be a list"):
+        from_onnx(node_of("Conv", strides=2))

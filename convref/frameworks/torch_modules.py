@@ -1,21 +1,37 @@
 """PyTorch's convolution modules, read through their attributes."""
 
+import sys
 from typing import Any
 
 from ..geometry import Shape
 from ..options import freeze, per_axis
 
 CONVOLUTIONS = "torch.nn.modules.conv"
+MODULES = "torch.nn.modules.module"
+LAZY_MODULES = "torch.nn.modules.lazy"
+# The methods that run in `module(x)`, and the file of PyTorch that defines each.
+METHODS = {
+    "__call__": MODULES,
+    "_call_impl": MODULES,
+    "initialize_parameters": CONVOLUTIONS,
+    "forward": CONVOLUTIONS,
+    "_conv_forward": CONVOLUTIONS,
+    "_output_padding": CONVOLUTIONS,
+}
+STATELESS_PARAMETRIZATIONS = ("_WeightNorm", "_Orthogonal")
 PADDING_MODES = {"zeros": "zeros", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 def from_torch(module: Any) -> dict[str, Any]:
     """Return the options for a `Conv1d` to `Conv3d` or a `ConvTranspose1d` to `ConvTranspose3d`.
 
-    Lazy modules and subclasses are read too. A subclass that replaces the forward pass is
-    refused, since its attributes no longer say what it computes. Hooks are not looked at.
+    Lazy modules, subclasses and parametrizations are read too. A module is refused if its
+    attributes and `weight` may not say what `module(x)` computes: if it has a forward hook, a
+    replaced method, or a parametrization that may change the weights while it trains.
     """
-    _check_plain_convolution(module)
+    _check_methods(module)
+    _check_hooks(module)
+    _check_parametrizations(module)
     options = {
         "stride": _per_axis(module, "stride", minimum=1),
         "padding": _padding(module),
@@ -30,18 +46,54 @@ def from_torch(module: Any) -> dict[str, Any]:
     return options
 
 
-def _check_plain_convolution(module: Any) -> None:
+def _check_methods(module: Any) -> None:
     name = type(module).__name__
     if not any(base.__module__ == CONVOLUTIONS for base in type(module).__mro__):
         raise TypeError(
             f"from_torch takes a Conv1d to Conv3d of torch.nn, or a transpose of one, not a {name}"
         )
-    for method in ("forward", "_output_padding" if module.transposed else "_conv_forward"):
-        if getattr(getattr(module, method), "__module__", None) != CONVOLUTIONS:
+    # A lazy module takes another class at its first call.
+    classes = type(module), getattr(module, "cls_to_become", None) or type(module)
+    for method, home in METHODS.items():
+        homes = {_home(getattr(each, method)) for each in classes if hasattr(each, method)}
+        if method in vars(module) or homes - {home}:
             raise TypeError(
                 f"{name} replaces {method}, so its attributes may not say what it computes; "
                 "read that method and write the options out"
             )
+
+
+def _check_hooks(module: Any) -> None:
+    shared = sys.modules[MODULES]  # loaded, since it defines a base of the module's class
+    for owner, hooks in [
+        (type(module).__name__, module._forward_pre_hooks),
+        (type(module).__name__, module._forward_hooks),
+        ("every module", shared._global_forward_pre_hooks),
+        ("every module", shared._global_forward_hooks),
+    ]:
+        for hook in hooks.values():
+            if _home(hook) != LAZY_MODULES:  # that one only makes the weights
+                name = getattr(hook, "__name__", type(hook).__name__)
+                raise ValueError(
+                    f"{owner} has the forward hook {name}, which may change the input, weights or "
+                    "output; remove it first, with its handle or with torch.nn.utils' "
+                    "remove_weight_norm, remove_spectral_norm or prune.remove"
+                )
+
+
+def _check_parametrizations(module: Any) -> None:
+    for tensor, steps in getattr(module, "parametrizations", {}).items():
+        for step in steps:
+            if step.training and type(step).__name__ not in STATELESS_PARAMETRIZATIONS:
+                raise ValueError(
+                    f"in training mode, {type(step).__name__} may give another {tensor} each time "
+                    "that it is read; call module.eval() first"
+                )
+
+
+def _home(function: Any) -> Any:
+    """Return where a function was defined. A wrapper copies `__module__`, but not the globals."""
+    return getattr(function, "__globals__", {}).get("__name__")
 
 
 def _per_axis(module: Any, name: str, minimum: int) -> Shape:

@@ -1,9 +1,12 @@
 """from_torch, and the PyTorch call that explain prints, against PyTorch itself."""
 
+from functools import wraps
+
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
+from torch.nn.utils import parametrizations, parametrize, prune
 
 import convref
 from convref.frameworks import from_torch
@@ -59,19 +62,85 @@ class Renamed(nn.Conv2d):
         nn.LazyConv2d(6, 3, stride=2, padding=1, padding_mode="circular"),
         nn.LazyConvTranspose2d(6, 3, stride=2),
         Renamed(4, 6, 3, stride=(2,), padding=(1,)),
-        nn.utils.parametrizations.weight_norm(nn.Conv2d(4, 6, 3)),
+        parametrizations.weight_norm(nn.Conv2d(4, 6, 3)),
+        parametrizations.orthogonal(nn.Conv2d(4, 6, 3)),
+        parametrizations.spectral_norm(nn.Conv2d(4, 6, 3)).eval(),
     ],
     ids=lambda module: type(module).__name__,
 )
 def test_relatives(module):
     assert_reproduced(module, 6, 5)
+    assert_reproduced(module, 6, 5)  # a lazy module now has another class
 
 
-@pytest.mark.parametrize("method", ["forward", "_conv_forward"])
-def test_a_replaced_forward_pass_is_refused(method):
-    subclass = type("Padded", (nn.Conv2d,), {method: lambda self, *arguments: None})
-    with pytest.raises(TypeError, match=f"Padded replaces {method}"):
-        from_torch(subclass(1, 1, 3))
+def test_a_backward_hook_and_compilation_change_nothing():
+    module = nn.Conv2d(4, 6, 3)
+    module.compile(backend="eager")
+    assert_reproduced(module, 6, 5)
+    module = nn.Conv2d(4, 6, 3)
+    module.register_full_backward_hook(lambda *arguments: None)
+    assert_reproduced(module, 6, 5)
+
+
+@pytest.mark.parametrize("where", ["subclass", "instance", "next class"])
+@pytest.mark.parametrize(
+    ("base", "method"),
+    [
+        *((nn.Conv2d, name) for name in ("__call__", "_call_impl", "forward", "_conv_forward")),
+        (nn.ConvTranspose2d, "_output_padding"),
+        (nn.LazyConv2d, "initialize_parameters"),
+    ],
+)
+def test_a_replaced_method_is_refused(base, method, where):
+    disguised = wraps(getattr(base, method))(lambda *arguments: None)
+    subclass = type("Padded", (base,), {method: disguised})
+    module = {"subclass": subclass, "instance": base, "next class": nn.LazyConv2d}[where](1, 1, 3)
+    if where == "instance":
+        setattr(module, method, disguised)
+    if where == "next class":
+        module.cls_to_become = subclass
+    with pytest.raises(TypeError, match=f"replaces {method}"):
+        from_torch(module)
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm. is deprecated")
+@pytest.mark.parametrize(
+    ("add", "remove"),
+    [
+        (nn.utils.weight_norm, nn.utils.remove_weight_norm),
+        (nn.utils.spectral_norm, nn.utils.remove_spectral_norm),
+        (lambda m: prune.l1_unstructured(m, "bias", 0.5), lambda m: prune.remove(m, "bias")),
+    ],
+)
+def test_a_hook_that_makes_weights_is_refused_until_it_is_removed(add, remove):
+    module = add(nn.Conv2d(4, 6, 3))
+    with pytest.raises(ValueError, match=r"has the forward hook (WeightNorm|SpectralNorm|L1)"):
+        from_torch(module)
+    remove(module)
+    assert_reproduced(module, 6, 5)
+
+
+@pytest.mark.parametrize("make", [nn.Conv2d, nn.LazyConv2d])
+@pytest.mark.parametrize("kind", ["forward_hook", "forward_pre_hook"])
+@pytest.mark.parametrize("is_global", [False, True])
+def test_any_forward_hook_is_refused(make, kind, is_global):
+    module = make(1, 1, 3)
+    owner, prefix = (nn.modules.module, "register_module_") if is_global else (module, "register_")
+    handle = getattr(owner, prefix + kind)(lambda *arguments: 0)
+    with handle, pytest.raises(ValueError, match="has the forward hook <lambda>"):
+        from_torch(module)
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        parametrizations.spectral_norm(nn.Conv2d(4, 6, 3)),
+        parametrize.register_parametrization(nn.Conv2d(4, 6, 3), "weight", nn.Dropout()),
+    ],
+)
+def test_weights_that_change_at_each_reading_are_refused(module):
+    with pytest.raises(ValueError, match=r"call module\.eval"):
+        from_torch(module)
 
 
 @pytest.mark.parametrize("other", [nn.MaxPool2d(2), nn.Sequential(), nn.Conv2d, None])

@@ -1,4 +1,4 @@
-"""TensorFlow's Conv2D and Conv3D, whose lists cover the batch and channel axes too."""
+"""TensorFlow's convolution nodes, whose lists cover the batch and channel axes too."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,30 +8,37 @@ from .attributes import choice, group_count, integers
 
 KERNEL_LAYOUTS = {"NHWC": "HWIO", "NCHW": "HWIO", "NDHWC": "DHWIO", "NCDHW": "DHWIO"}
 CHANNELS_LAST = {4: "NHWC", 5: "NDHWC"}
+DEPTHWISE = "DepthwiseConv2dNative"
+OPS = {4: ("Conv2D", DEPTHWISE), 5: ("Conv3D",)}
 
 
 def from_tensorflow(
     strides: Sequence[int],
     padding: str | bytes,
     *,
+    op: str | None = None,
     data_format: str | bytes | None = None,
     dilations: Sequence[int] | None = None,
     explicit_paddings: Sequence[int] | None = None,
     groups: int = 1,
+    w_shape: Sequence[int] | None = None,
 ) -> dict[str, Any]:
-    """Return the options for a Conv2D or Conv3D node's attributes, with HWIO or DHWIO weights.
+    """Return the options for the attributes of a Conv2D, Conv3D or DepthwiseConv2dNative node.
 
-    >>> options = from_tensorflow([1, 2, 2, 1], b"SAME")
+    >>> options = from_tensorflow([1, 2, 2, 1], b"SAME", op="Conv2D")
     >>> options["stride"], options["padding"], options["layout"], options["kernel_layout"]
     ((2, 2), 'same', 'NHWC', 'HWIO')
 
     Args:
         strides: One per axis of x, in the order of `data_format`.
         padding: `"SAME"`, `"VALID"` or `"EXPLICIT"`.
+        op: The node's type. An ungrouped 2-D node needs it, since a Conv2D and a
+            DepthwiseConv2dNative have the same attributes, and weights of the same shape.
         data_format: `"NHWC"`, `"NCHW"`, `"NDHWC"` or `"NCDHW"`. Default channels last.
         dilations: One per axis of x.
         explicit_paddings: For `"EXPLICIT"`: before and after for each axis of x in turn.
         groups: The channels of x over the input channels of w. The node does not record it.
+        w_shape: For DepthwiseConv2dNative, in place of `groups`: `(H, W, channels, multiplier)`.
     """
     steps = integers("strides", strides, minimum=1)
     if len(steps) not in CHANNELS_LAST:
@@ -44,7 +51,7 @@ def from_tensorflow(
     if data_format is not None:
         layout = choice("data_format", data_format, KERNEL_LAYOUTS)
     spacing = (1,) * len(layout) if dilations is None else integers("dilations", dilations, 1)
-    return {
+    options = {
         "stride": _spatial_steps("strides", steps, layout),
         "padding": _padding(padding, explicit_paddings, layout),
         "dilation": _spatial_steps("dilations", spacing, layout),
@@ -52,6 +59,33 @@ def from_tensorflow(
         "layout": layout,
         "kernel_layout": KERNEL_LAYOUTS[layout],
     }
+    ops = OPS[len(steps)]
+    is_implied = op is None and (len(ops) == 1 or groups > 1)
+    if op not in ops and not is_implied:
+        raise ValueError(
+            f"op={op!r} must name the node's type, which its attributes do not tell: "
+            f"{' or '.join(map(repr, ops))} for {len(steps)} strides"
+        )
+    if op == DEPTHWISE:
+        options |= _depthwise_weights(w_shape, groups)
+    return options
+
+
+def _depthwise_weights(w_shape: Sequence[int] | None, groups: int) -> dict[str, Any]:
+    """Return the options that read (H, W, channels, 1) as one filter for each channel."""
+    shape = () if w_shape is None else integers("w_shape", w_shape, minimum=1)
+    if len(shape) != 4:
+        raise ValueError(f"{DEPTHWISE} needs w_shape=(H, W, channels, multiplier)")
+    height, width, channels, multiplier = shape
+    if groups not in (1, channels):
+        raise ValueError(f"groups={groups} does not fit the {channels} channels of w_shape={shape}")
+    if multiplier > 1:
+        raise ValueError(
+            f"a multiplier of {multiplier} puts the filters on two axes of w; convolve with "
+            f"w.reshape({height}, {width}, 1, {channels * multiplier}), "
+            f"and pass op='Conv2D', groups={channels}"
+        )
+    return {"groups": channels, "kernel_layout": "HWOI"}
 
 
 def _spatial_steps(name: str, steps: Shape, layout: str) -> Shape:

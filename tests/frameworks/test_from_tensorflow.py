@@ -45,6 +45,26 @@ def test_against_xla(layout, padding):
     assert_array_equal(be.convolve(x, w, **options), np.asarray(expected), strict=True)
 
 
+DEPTHWISE = {"op": "DepthwiseConv2dNative"}
+ONE_TAP = {"strides": [1, 1, 1, 1], "padding": "VALID"}
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+def test_a_depthwise_node_keeps_its_channels_apart(layout):
+    x = np.array([1, 2, 3, 4]).reshape([4 if axis == "C" else 1 for axis in layout])
+    w = np.array([1, 10, 100, 1000]).reshape(1, 1, 4, 1)
+    options = from_tensorflow(**ONE_TAP, **DEPTHWISE, data_format=layout, w_shape=w.shape)
+    assert_array_equal(be.convolve(x, w, **options), x * w.reshape(x.shape))
+
+
+def test_the_advice_for_a_multiplier_gives_tensorflows_order_of_channels():
+    x, w = np.array([[[[1, 10]]]]), np.array([[[[1, 2], [3, 4]]]])
+    with pytest.raises(ValueError, match=r"reshape\(1, 1, 1, 4\), and pass op='Conv2D', groups=2"):
+        from_tensorflow(**ONE_TAP, **DEPTHWISE, w_shape=w.shape)
+    options = from_tensorflow(**ONE_TAP, op="Conv2D", groups=2)
+    assert be.convolve(x, w.reshape(1, 1, 1, 4), **options).tolist() == [[[[1, 2, 30, 40]]]]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -63,6 +83,11 @@ def test_against_xla(layout, padding):
         ({"padding": "EXPLICIT"}, "needs 8 entries"),
         ({"padding": "EXPLICIT", "explicit_paddings": [1] * 8}, "batch and channel"),
         ({"explicit_paddings": [0] * 8}, "needs padding='EXPLICIT'"),
+        ({}, "must name the node's type"),
+        ({"op": "Conv2DBackpropInput", "groups": 2}, "must name the node's type"),
+        ({"op": "Conv3D"}, "must name the node's type"),
+        (DEPTHWISE, "needs w_shape"),
+        ({**DEPTHWISE, "w_shape": (3, 3, 4, 1), "groups": 2}, "does not fit"),
     ],
 )
 def test_refusals(changes, message):
@@ -74,7 +99,7 @@ def test_the_tools_load_on_first_use_and_bring_no_framework():
     script = (
         "import sys, convref\n"
         "assert not {'convref.frameworks', 'convref.explanation'} & set(sys.modules)\n"
-        "convref.frameworks.from_tensorflow([1] * 4, 'SAME')\n"
+        "convref.frameworks.from_tensorflow([1] * 5, 'SAME')\n"
         "convref.explain((1, 3), (1, 1, 2)), convref.explain((1, 3), (1, 1, 2))\n"
         "assert not {'torch', 'onnx', 'tensorflow', 'jax'} & set(sys.modules)"
     )

@@ -1,7 +1,10 @@
 """`convref explain`: what a convolution does, and how other frameworks spell it."""
 
+import os
+import shutil
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -28,9 +31,10 @@ W_HELP = "The weights' shape, as in 64,3,7,7."
 MODE_HELP = f"What the padding holds: {', '.join(PADDING_MODES)}."
 LAYOUT_HELP = "The input's axes, as in NHWC. The default is channels first."
 KERNEL_HELP = "The weights' axes, as in HWIO."
-SVG_HELP = "Also write a picture of a small 1-D or 2-D layer to this file."
+SVG_HELP = "Also write a picture of a small 1-D or 2-D layer here. Only such a picture is replaced."
 VIEW_HELP = "The picture: forward, transposed, input_gradient, weight_gradient or im2col."
 ANIMATE_HELP = "Make the picture light each result in turn."
+PICTURE_START = b'<svg xmlns="http://www.w3.org/2000/svg" class="convref-picture" '
 
 
 def explain(
@@ -53,7 +57,7 @@ def explain(
     from .. import drawing
     from .. import explanation as library
 
-    with one_line_errors(OSError):
+    with one_line_errors():
         if svg is None and (animate or view != "forward"):
             raise ValueError("--view and --animate describe a picture, so they need --svg PATH")
         if as_json and view == "transposed":
@@ -73,7 +77,7 @@ def explain(
         # The text is about a plain convolution, which reads the same shapes differently.
         explanation = None if view == "transposed" else library.explain(*both_shapes, **options)
         if svg is not None:
-            svg.write_text(picture, encoding="utf-8")
+            _save(picture, svg)
     if explanation is None:
         return
     if as_json:
@@ -91,6 +95,32 @@ def _shapes(
     if arguments or x_shape is None or w_shape is None:
         raise ValueError("give two shapes, as --x 8,3,224,224 --w 64,3,7,7 or as two arguments")
     return parse_shape("--x", x_shape), parse_shape("--w", w_shape)
+
+
+def _save(picture: str, path: Path) -> None:
+    """Write the picture, over nothing but an earlier one. A failure leaves `path` as it was."""
+    target = Path(os.path.realpath(path))  # a symbolic link stays one
+    try:
+        if os.path.lexists(target) and not _is_replaceable(target):
+            raise OSError("it exists, and is not a writable picture that convref drew")
+        with TemporaryDirectory(prefix=".convref-", dir=target.parent) as folder:
+            draft = Path(folder, "picture.svg")
+            draft.write_text(picture, encoding="utf-8")
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise ValueError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _is_replaceable(path: Path) -> bool:
+    """Say whether a file is writable, and holds one of our pictures or nothing."""
+    if not path.is_file() or not os.access(path, os.W_OK):
+        return False
+    with path.open("rb") as file:
+        if (start := file.read(len(PICTURE_START))) != PICTURE_START:
+            return not start
+        return not file.read().partition(b"</svg>")[2].strip()
 
 
 def _document(explanation: "Explanation") -> dict[str, Any]:

@@ -20,7 +20,7 @@ from .output import EXIT_DISAGREEMENT, one_line_errors, print_json, progress, sa
 FILE_HELP = "An image or a .npy array. Without it, a seeded layer."
 KERNEL_HELP = (
     "blur (the default for a file), gaussian, box, sharpen, sobel-x, sobel-y, laplacian, "
-    "identity; a JSON list such as [[1,0],[0,-1]]; or a .npy file."
+    "identity; numbers such as 1/4,.5,1/4 or '1 0; 0 -1' or [[1,0],[0,-1]]; or a .npy file."
 )
 DTYPE_HELP = "float32 or float64. The default is the first that holds the file's values."
 SAVE_HELP = "Write the filtered picture here, or the exact output to a .npy file."

@@ -64,7 +64,7 @@ def make_job(
 
     Args:
         file: An image or a `.npy` array. The default is a seeded layer.
-        kernel: A name, a JSON list or a `.npy` file.
+        kernel: A name, numbers such as `1 0; 0 -1`, or a `.npy` file.
         dtype: `float32` or `float64`. The default is the first that holds the file's values.
 
     Raises:

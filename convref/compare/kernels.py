@@ -1,6 +1,5 @@
-"""The kernels that a user can name, write as JSON or keep in a file."""
+"""The kernels that a user can name, write out or keep in a file."""
 
-import json
 from collections.abc import Callable, Sequence
 from functools import reduce
 from pathlib import Path
@@ -8,9 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from ..dtypes import Array
+from .notation import parse_numbers
 from .reading import read_array
 
 CENTRE = (0, 1, 0)
+EXAMPLES = "a row such as 1/4,.5,1/4, rows such as '1 0; 0 -1' or [[1,0],[0,-1]]"
 
 
 def _separable(taps: Sequence[float], ndim: int) -> Array:
@@ -54,24 +55,27 @@ def kernel_file(text: str | None) -> Path | None:
 
 
 def read_kernel(text: str) -> Array:
-    """Return the kernel in a `.npy` file or a JSON list.
+    """Return the kernel that is in a `.npy` file or is written out.
 
-    >>> read_kernel("[[1, 0], [0, -1]]").shape
+    >>> read_kernel("1 0; 0 -1").shape
     (2, 2)
     """
     if path := kernel_file(text):
         return read_array(path)
-    if not text.lstrip().startswith("["):
-        names = ", ".join(NAMED_KERNELS)
-        raise ValueError(f"the kernel {text!r} is not a JSON list, a .npy file or one of {names}")
     try:
-        rows = json.loads(text, parse_int=float)
+        return _as_array(parse_numbers(text))
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"the kernel is not valid JSON: {error}") from None
+        raise ValueError(
+            f"cannot read the kernel: {error}. Give {EXAMPLES}, a .npy file, "
+            f"or one of {', '.join(NAMED_KERNELS)}"
+        ) from None
+
+
+def _as_array(rows: object) -> Array:
     try:
-        kernel = np.array(rows)
+        kernel = np.array(rows, ndmin=1)
     except ValueError:
-        raise ValueError("the kernel's rows must all have the same length and depth") from None
+        raise ValueError("its rows must all have the same length and depth") from None
     if kernel.dtype.kind != "f" or not kernel.size:
-        raise ValueError("the kernel must hold one or more numbers, and nothing else")
+        raise ValueError("it must hold one or more numbers, and nothing else")
     return kernel

@@ -57,6 +57,12 @@ def test_options_reach_the_convolution(run):
     assert numpy["speedup"] == pytest.approx(naive["seconds"] / numpy["seconds"])
 
 
+@pytest.mark.parametrize("option", ["--kernel", "-k"])
+def test_a_kernel_may_start_with_a_minus(run, option):
+    report = document(run("compare", "photo.png", "--json", option, "-1,0,1"))
+    assert report["geometry"]["w_shape"] == [3, 1, 1, 3]
+
+
 def test_help_names_every_kernel():
     assert all(name in KERNEL_HELP for name in NAMED_KERNELS)
 
@@ -167,7 +173,7 @@ def test_another_error_model_runs_only_when_named(run, register):
         ("photo.png --kernel sobel", "sobel-x"),
         ("photo.png --kernel missing.npy", "No such file"),
         ("photo.png --kernel [[1,2],[3]]", "same length"),
-        ("photo.png --kernel [1,2", "not valid JSON"),
+        ("photo.png --kernel [1,2", "brackets do not pair up"),
         ("photo.png --kernel []", "numbers"),
         ('photo.png --kernel ["1"]', "numbers"),
         ("photo.png --kernel [NaN]", "NaN"),

@@ -12,7 +12,8 @@ from ..plan import plan_convolution
 from ..shapes import at_least_nd
 from .kernels import NAMED_KERNELS, read_kernel
 from .limits import check_geometry, check_magnitudes, check_values
-from .reading import Source, read_source
+from .reading import read_source
+from .source import Source
 
 DEFAULT_KERNEL = "blur"
 DTYPES = ("float32", "float64")

@@ -12,10 +12,16 @@ MAX_PRODUCTS = 10**11
 GRADIENT_HEADROOM = 2**16  # dw sums up to 4,096 products with a normally distributed dy
 
 
+class TooLargeError(ValueError):
+    """An array has more than `MAX_VALUES`."""
+
+
 def check_values(name: str, shape: Shape) -> None:
     """Refuse an array with too many values, from its shape alone."""
     if prod(shape) > MAX_VALUES:
-        raise ValueError(f"{name} is too large: shape {shape}; the limit is {MAX_VALUES:,} values")
+        raise TooLargeError(
+            f"{name} is too large: shape {shape}; the limit is {MAX_VALUES:,} values"
+        )
 
 
 def check_geometry(geometry: Geometry) -> None:

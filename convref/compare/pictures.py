@@ -1,41 +1,48 @@
 """Turns a convolution's output into a picture that looks like the filtered input."""
 
 import numpy as np
-from PIL import Image
 
 from ..dtypes import Array
+from .encoding import FORMATS_WITH_16_BITS, FORMATS_WITH_ALPHA
 from .job import Job
-
-# What Pillow can write beyond 8-bit grey and colour.
-FORMATS_WITH_ALPHA = ("PNG", "TIFF", "WEBP", "AVIF", "TGA")
-FORMATS_WITH_16_BITS = ("PNG", "TIFF", "PPM")
-FORMATS_WITH_FLOATS = ("TIFF",)
+from .source import full_scale
 
 
-def make_picture(job: Job, y: Array, file_format: str) -> tuple[Image.Image, str]:
-    """Return the picture for one of Pillow's formats, and how its levels relate to y."""
-    is_grey = y.shape[1] == 1
-    values = y[0, 0] if is_grey else np.moveaxis(y[0], 0, -1)
-    stored = job.source.values.dtype
-    white = np.iinfo(stored).max if stored.kind == "u" and stored.itemsize <= 2 else None
-    if white is None and is_grey and file_format in FORMATS_WITH_FLOATS:
-        return Image.fromarray(values.astype(np.float32)), "32-bit floats, unscaled"
-
-    keeps_16_bits = white == 65535 and is_grey and file_format in FORMATS_WITH_16_BITS
-    depth = np.iinfo(np.uint16 if keeps_16_bits else np.uint8)
-    low, high = _shown_range(job.w, values, white)
-    with np.errstate(all="ignore"):
-        levels = (values - low) / (high - low) * depth.max
-    np.nan_to_num(levels, copy=False)
-    np.clip(levels, 0, depth.max, out=levels)
-    picture = Image.fromarray(np.rint(levels, out=levels).astype(depth.dtype))
-    if job.source.alpha is not None:
-        alpha = Image.fromarray(_at_window_centres(job, job.source.alpha))
+def make_picture(job: Job, y: Array, file_format: str) -> tuple[Array, int, str]:
+    """Return `(H, W, samples)` for a format, their level of white, and how they relate to y."""
+    values, source = np.moveaxis(y[0], 0, -1), job.source
+    if file_format == "PFM":
+        return values, 1, "32-bit floats, unscaled"
+    if file_format == "TIFF" and source.white is None:
+        top, dtype, how = 1, y.dtype, f"{8 * y.itemsize}-bit floats, unscaled"
+        levels = values
+    else:
+        top = _top_level(job, file_format)
+        dtype = np.min_scalar_type(top)
+        low, high = _shown_range(job.w, values, source.white)
+        how = f"{top.bit_length()} bits, black is {low:.6g} and white is {high:.6g}"
+        with np.errstate(all="ignore"):
+            levels = (values - low) / (high - low) * top
+        np.clip(np.nan_to_num(levels, copy=False), 0, top, out=levels)
+    if source.alpha is not None:
+        alpha = _at_window_centres(job, source.alpha)[..., None].astype(levels.dtype)
+        opacity = np.nan_to_num(alpha / full_scale(source.alpha.dtype)).clip(0, 1)
         if file_format in FORMATS_WITH_ALPHA:
-            picture.putalpha(alpha)
+            levels = np.dstack([levels, opacity * top])
         else:
-            picture = Image.composite(picture, Image.new(picture.mode, alpha.size, "white"), alpha)
-    return picture, f"{depth.bits} bits, black is {low:.6g} and white is {high:.6g}"
+            levels = top - (top - levels) * opacity  # on white
+    if dtype.kind == "u":
+        np.rint(levels, out=levels)
+    return levels.astype(dtype), top, how
+
+
+def _top_level(job: Job, file_format: str) -> int:
+    """Return the picture's level of white: 16 bits for deep integers, if the format has them."""
+    if file_format == "PPM" and job.source.white:
+        return job.source.white  # the header can state any
+    stored = job.source.values.dtype
+    is_deep = stored.kind in "iu" and stored.itemsize > 1
+    return 65535 if is_deep and file_format in FORMATS_WITH_16_BITS else 255
 
 
 def _shown_range(w: Array, values: Array, white: int | None) -> tuple[float, float]:

@@ -1,59 +1,44 @@
 """Reads an image or a `.npy` array. Whatever is wrong with a file is a `ValueError` naming it."""
 
-import re
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
 from ..dtypes import Array, check_dtype
-from .limits import MAX_VALUES, check_values
+from .fits import read_fits
+from .images import read_image
+from .limits import MAX_VALUES, TooLargeError, check_values
+from .source import Source, UnsupportedError
+from .tiff import read_tiff
 
-WIDE_GREY_MODES = ("I", "I;16", "I;16L", "I;16B", "I;16N", "F")
-GREY_MODES = ("1", "L", "LA", *WIDE_GREY_MODES)
+NPY_PREFIX = np.lib.format.MAGIC_PREFIX
+EIGHT_BIT_FORMATS = {b"\xff\xd8": "JPEG", b"8B": "PSD"}  # Pillow does not know their deep forms
 
-
-@dataclass(frozen=True)
-class Source:
-    """What a file holds.
-
-    Attributes:
-        name: What to call it in a report.
-        values: An array as it was saved, or upright pixels: `(H, W)` or `(H, W, 3)`.
-        is_image: Whether the values are pixels, so that their axes are known.
-        alpha: An image's opacity, `(H, W)` from 0 to 255, if it has any.
-        colour_profile: The ICC profile that the pixels are meant to be shown with.
-        notes: What reading had to leave out.
-    """
-
-    name: str
-    values: Array
-    is_image: bool = False
-    alpha: Array | None = None
-    colour_profile: bytes | None = None
-    notes: tuple[str, ...] = ()
+# They log remarks on odd metadata, which Python would print if nothing handled them.
+for library in ("tifffile", "imagecodecs"):
+    logging.getLogger(library).addHandler(logging.NullHandler())
 
 
 def read_source(path: Path) -> Source:
-    """Read an image or an array."""
-    if _is_array(path) or path.suffix.lower() == ".npy":
+    """Read an image or an array. Its first bytes say which, whatever its suffix."""
+    start = _first_bytes(path)
+    if start == NPY_PREFIX or path.suffix.lower() == ".npy":
         return Source(str(path), read_array(path))
-    with _image_errors(path):
-        image = Image.open(path)
-    with image:
-        check_values(str(path), (image.height, image.width, 1 if image.mode in GREY_MODES else 3))
-        with _image_errors(path):
-            return _decode(str(path), image)
+    with _image_errors(path, start):
+        if start.startswith(tuple(TiffImagePlugin.PREFIXES)):
+            return read_tiff(path)
+        return read_fits(path) if start == b"SIMPLE" else read_image(path)
 
 
 def read_array(path: Path) -> Array:
     """Read a `.npy` file of real numbers. Its header is checked before anything is allocated."""
-    if not _is_array(path):
+    if _first_bytes(path) != NPY_PREFIX:
         raise ValueError(f"{path} is not a .npy array, or its header is damaged")
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
@@ -77,13 +62,13 @@ def read_array(path: Path) -> Array:
     return array
 
 
-def _is_array(path: Path) -> bool:
-    """Tell a `.npy` file by its first bytes, and refuse what is neither that nor an image."""
+def _first_bytes(path: Path) -> bytes:
+    """Return enough to tell a format by, and refuse what is neither an array nor an image."""
     try:
         if path.exists() and not path.is_file():
             raise ValueError(f"{path} is a {'directory' if path.is_dir() else 'pipe or device'}")
         with path.open("rb") as file:
-            start = file.read(len(np.lib.format.MAGIC_PREFIX))
+            start = file.read(len(NPY_PREFIX))
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
     if not start:
@@ -92,43 +77,33 @@ def _is_array(path: Path) -> bool:
         raise ValueError(f"{path} is a .npz or zip archive; save one array with numpy.save")
     if start.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
         raise ValueError(f"{path} is pickled, and convref never loads pickles; use numpy.save")
-    return start == np.lib.format.MAGIC_PREFIX
+    return start
 
 
 @contextmanager
-def _image_errors(path: Path) -> Iterator[None]:
+def _image_errors(path: Path, start: bytes) -> Iterator[None]:
     try:
-        # Pillow warns of odd metadata, and of sizes that the limit here already decides on.
+        # The libraries warn of odd metadata, and of sizes that the limit here already decides on.
         with warnings.catch_warnings(action="ignore"):
             yield
+    except (TooLargeError, MemoryError):
+        raise
     except Image.DecompressionBombError:
         raise ValueError(f"{path} is too large: the limit is {MAX_VALUES:,} values") from None
-    except UnidentifiedImageError:
+    except (UnsupportedError, NotImplementedError) as error:
         raise ValueError(
-            f"{path} is not a .npy array or an image that Pillow reads, or it is truncated"
+            f"{path} has what convref does not read: {error}; convert it to a plain PNG or TIFF"
         ) from None
-    except Exception as error:  # each of Pillow's decoders fails in its own way
+    except ImportError as error:
+        raise ValueError(f"cannot read {path}: {error}") from None
+    except UnidentifiedImageError:
+        if name := EIGHT_BIT_FORMATS.get(start[:2]):
+            raise ValueError(
+                f"{path} is a {name} of over 8 bits, or its header is damaged"
+            ) from None
+        raise ValueError(
+            f"{path} is not a .npy array or an image format that convref reads, "
+            "or its header is truncated or damaged"
+        ) from None
+    except Exception as error:  # each decoder fails in its own way
         raise ValueError(f"{path} is truncated or damaged: {error}") from None
-
-
-def _decode(name: str, image: Image.Image) -> Source:
-    notes = []
-    stored_as = [str(tile.args) for tile in getattr(image, "tile", [])]
-    if image.mode not in WIDE_GREY_MODES and any(re.search(";16[BLN]", raw) for raw in stored_as):
-        notes.append("Pillow reads this 16-bit image at 8 bits; a .npy array keeps all 16.")
-    if getattr(image, "is_animated", False):
-        notes.append("Only the first frame is used.")
-    ImageOps.exif_transpose(image, in_place=True)
-
-    alpha = None
-    if image.mode in WIDE_GREY_MODES:
-        pixels = np.asarray(image)  # Pillow's conversions would clip these to 255
-        if image.mode == "I" and pixels.min() >= 0 and pixels.max() < 2**16:
-            pixels = pixels.astype(np.uint16)  # as from a 16-bit PGM
-    else:
-        mode = "L" if image.mode in GREY_MODES else "RGB"
-        pixels = np.asarray(image.convert(mode))
-        if image.has_transparency_data:
-            alpha = np.asarray(image.convert("RGBA").getchannel("A"))
-    profile = None if image.mode in ("CMYK", "LAB") else image.info.get("icc_profile")
-    return Source(name, pixels, True, alpha, profile, tuple(notes))

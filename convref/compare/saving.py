@@ -1,6 +1,5 @@
 """Writes a convolution's output to a file, without ever costing the user another."""
 
-import io
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -12,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from ..dtypes import Array
+from .encoding import write_picture
 from .job import Job
 from .pictures import make_picture
 
@@ -27,27 +27,27 @@ def check_destination(path: Path, job: Job, inputs: Iterable[Path | None]) -> No
                 raise ValueError("it is not a regular file")
             if not os.access(path, os.W_OK):
                 raise ValueError("it is read-only")
-        if file_format := _picture_format(path):
-            batch, channels, *size = job.geometry.y_shape
-            if batch != 1 or channels not in (1, 3) or len(size) != 2:
-                raise ValueError(
-                    f"an output of shape {job.geometry.y_shape} is not one picture; save a .npy"
-                )
-            # Formats limit the colours and each side, so try one row and one column.
-            for strip in (size[1], 1), (1, size[0]):
-                Image.new("L" if channels == 1 else "RGB", strip).save(io.BytesIO(), file_format)
-        with _scratch_beside(path):
-            pass
+        file_format = _picture_format(path)
+        batch, channels, *size = job.geometry.y_shape
+        if file_format and (batch != 1 or channels not in (1, 3) or len(size) != 2):
+            raise ValueError(
+                f"an output of shape {job.geometry.y_shape} is not one picture; save a .npy"
+            )
+        with _scratch_beside(path) as scratch:
+            if file_format:
+                # Formats limit the colours and each side, so try one row and one column.
+                for strip in (1, size[1], channels), (size[0], 1, channels):
+                    write_picture(scratch, file_format, np.zeros(strip, np.uint8), 255, None)
 
 
 def save_output(path: Path, job: Job, y: Array) -> str:
     """Write y as a picture or a `.npy` array, and say how. A failure leaves `path` as it was."""
     with _saving_errors(path), _scratch_beside(path) as scratch:
         if file_format := _picture_format(path):
-            picture, how = make_picture(job, y, file_format)
+            samples, white, how = make_picture(job, y, file_format)
             keeps_channels = job.geometry.in_channels == job.geometry.out_channels
             profile = job.source.colour_profile if keeps_channels else None
-            picture.save(scratch, file_format, icc_profile=profile)
+            write_picture(scratch, file_format, samples, white, profile)
         else:
             array = job.like_source(y)
             with scratch.open("wb") as file:
@@ -60,10 +60,12 @@ def save_output(path: Path, job: Job, y: Array) -> str:
 
 
 def _picture_format(path: Path) -> str | None:
-    """Return Pillow's name for the format that a suffix asks for, or None for `.npy`."""
+    """Return the name of the format that a suffix asks for, or None for `.npy`."""
     suffix = path.suffix.lower()
     if suffix == ".npy":
         return None
+    if suffix == ".pfm":
+        return "PFM"  # Pillow counts it as PPM, which holds no floats
     file_format = Image.registered_extensions().get(suffix)
     if file_format not in Image.SAVE:
         raise ValueError("its suffix must be .npy or an image format's, such as .png or .tif")
@@ -81,6 +83,6 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
 def _saving_errors(path: Path) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # each of Pillow's encoders fails in its own way
+    except Exception as error:  # each encoder fails in its own way
         cause = getattr(error, "strerror", None) or error
         raise ValueError(f"cannot save {path}: {cause}") from None

@@ -1,6 +1,8 @@
 """`convref compare`: its table, its JSON, its exit status and its refusals."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -212,6 +214,17 @@ def test_save_writes_the_filtered_picture_beside_pure_json(run):
     assert document(result)["agrees"]
     with Image.open("photo.png") as photo, Image.open("out.png") as shifted:
         np.testing.assert_array_equal(np.asarray(shifted)[:, :-1], np.asarray(photo)[:, 1:])
+
+
+@pytest.mark.parametrize("how", [{"format": "PNG"}, {"format": "TIFF", "compression": "tiff_lzw"}])
+def test_the_image_libraries_add_nothing_to_stderr(run, how):
+    with Image.open("photo.png") as photo:
+        photo.save("damaged", **how)
+    data = Path("damaged").read_bytes()
+    Path("damaged").write_bytes(data[:60] + b"\xff" * 60 + data[120:-9])
+    command = [sys.executable, "-c", "from convref.cli import main; main()", "compare", "damaged"]
+    (line,) = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    assert "truncated or damaged" in line
 
 
 def test_a_file_name_stays_text(run):

@@ -5,6 +5,7 @@ import pickle
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image
@@ -20,11 +21,11 @@ def reread(path, image, **how):
     return read_source(path)
 
 
-def png(width, height, bits=8, rows=b""):
-    """Write a colour PNG by hand, since Pillow writes neither 16-bit nor lying ones."""
-    header = struct.pack(">IIBBBBB", width, height, bits, 2, 0, 0, 0)
+def png(width, height):
+    """Write a colour PNG that has a size and no pixels."""
+    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
     data = b"\x89PNG\r\n\x1a\n"
-    for chunk in (b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"):
+    for chunk in (b"IHDR" + header, b"IDAT" + zlib.compress(b""), b"IEND"):
         data += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
     return data
 
@@ -94,14 +95,6 @@ def test_exif_rotation_is_applied(tmp_path, name):
     np.testing.assert_array_equal(source.values, RGB)
 
 
-def test_16_bit_colour_is_scaled_and_says_so(tmp_path):
-    path = tmp_path / "a.png"
-    path.write_bytes(png(1, 1, 16, b"\0" + struct.pack(">HHH", 0x1000, 0x8000, 0xFFFF)))
-    source = read_source(path)
-    assert source.values.tolist() == [[[0x10, 0x80, 0xFF]]]
-    assert "16-bit" in source.notes[0]
-
-
 def test_an_animation_says_that_frames_are_left_out(tmp_path):
     frames = {"save_all": True, "append_images": [Image.fromarray(ALPHA)]}
     source = reread(tmp_path / "a.tif", Image.fromarray(GREY), **frames)
@@ -121,6 +114,12 @@ BROKEN = {
     "text.npy": (b"1,2,3", "not a .npy array"),
     "cut.png": (written(Image.fromarray(RGB).save, "PNG")[:100], "truncated"),
     "cut.jpg": (written(Image.fromarray(RGB).save, "JPEG")[:-30], "truncated"),
+    "cut.tif": (written(Image.fromarray(RGB).save, "TIFF")[:-5], "truncated.* 5 more bytes"),
+    "cut.jp2": (imagecodecs.jpeg2k_encode(RGB.astype(np.uint16))[:-30], "truncated"),
+    "cut.pgm": (b"P5 2 2 4095 1234567", "truncated"),
+    "deep.sgi": (written(Image.fromarray(RGB).save, "SGI", bpc=2), "16-bit samples in the SGI"),
+    "deep.jpg": (imagecodecs.jpeg8_encode(RGB.astype(np.uint16), bitspersample=12), "over 8 bits"),
+    "texture.dds": (written(Image.fromarray(RGB).save, "DDS"), "does not read: the DDS format"),
     "cut.npy": (written(np.save, RGB)[:-5], "truncated.* 5 more bytes"),
     "cut-header.npy": (written(np.save, RGB)[:30], "truncated"),
     "objects.npy": (written(np.save, np.array([{}])), "pickled"),

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from convref.compare.reading import read_source
+from convref.compare.source import full_scale
 from convref.dtypes import Array
 
 SIZE = 224
@@ -20,9 +21,8 @@ def read_photo(path: Path) -> Image.Image:
     source = read_source(path)
     if not source.is_image:
         raise ValueError(f"{path} is an array, not a photo")
-    pixels = source.values
-    if pixels.dtype != np.uint8:
-        white = np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1
+    pixels, white = source.values, source.white or 1
+    if white != 255:
         if not (pixels.min() >= 0 and pixels.max() <= white):
             raise ValueError(
                 f"{path} has {pixels.dtype} pixels outside 0 to 1, so white is unknown"
@@ -32,7 +32,8 @@ def read_photo(path: Path) -> Image.Image:
     if source.alpha is None:
         return photo
     paper = Image.new("RGB", photo.size, "white")
-    return Image.composite(photo, paper, Image.fromarray(source.alpha))
+    alpha = np.rint(source.alpha * (255 / full_scale(source.alpha.dtype))).astype(np.uint8)
+    return Image.composite(photo, paper, Image.fromarray(alpha))
 
 
 def centre_crop(photo: Image.Image) -> Image.Image:

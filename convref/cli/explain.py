@@ -1,14 +1,13 @@
 """`convref explain`: what a convolution does, and how other frameworks spell it."""
 
 import os
-import shutil
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..files import replacing
 from ..options import PADDING_MODES, Options
 from .options import (
     DilationOption,
@@ -99,16 +98,12 @@ def _shapes(
 
 def _save(picture: str, path: Path) -> None:
     """Write the picture, over nothing but an earlier one. A failure leaves `path` as it was."""
-    target = Path(os.path.realpath(path))  # a symbolic link stays one
+    target = Path(os.path.realpath(path))
     try:
         if os.path.lexists(target) and not _is_replaceable(target):
             raise OSError("it exists, and is not a writable picture that convref drew")
-        with TemporaryDirectory(prefix=".convref-", dir=target.parent) as folder:
-            draft = Path(folder, "picture.svg")
+        with replacing(path) as draft:
             draft.write_text(picture, encoding="utf-8")
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
     except OSError as error:
         raise ValueError(f"cannot write {path}: {error.strerror or error}") from None
 

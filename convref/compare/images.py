@@ -20,7 +20,7 @@ from .source import FIRST_FRAME, Source, UnsupportedError, split_alpha
 Decoded = tuple[Array, int | None]
 
 PILLOW_FORMATS = (
-    *("JPEG", "MPO", "WEBP", "GIF", "BMP", "DIB", "TGA", "QOI", "PSD", "ICO", "CUR", "ICNS"),
+    *("JPEG", "MPO", "WEBP", "GIF", "BMP", "DIB", "TGA", "QOI", "PSD", "CUR"),
     *("PCX", "DCX", "SUN", "XBM", "XPM", "MSP", "IM", "IMT", "SPIDER", "MCIDAS", "BLP", "FLI"),
     *("FTEX", "GBR", "PCD", "PIXAR", "XVThumb"),
 )
@@ -103,6 +103,12 @@ def _sgi(image: ImageFile, data: bytes) -> Decoded:
     return _pillow(image, data)
 
 
+def _icon(image: ImageFile, data: bytes) -> Decoded:
+    if re.search(rb"(?s)\x89PNG.{8}IHDR.{8}\x10", data):
+        raise UnsupportedError("a 16-bit PNG inside an icon")
+    return _pillow(image, data)
+
+
 DECODERS: dict[str | None, Callable[[ImageFile, bytes], Decoded]] = {
     **dict.fromkeys(PILLOW_FORMATS, _pillow),
     "PNG": _png,
@@ -110,4 +116,6 @@ DECODERS: dict[str | None, Callable[[ImageFile, bytes], Decoded]] = {
     "JPEG2000": _jpeg2000,
     "AVIF": _avif,
     "SGI": _sgi,
+    "ICO": _icon,
+    "ICNS": _icon,
 }

@@ -1,16 +1,15 @@
 """Writes a convolution's output to a file, without ever costing the user another."""
 
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
 
 from ..dtypes import Array
+from ..files import draft_beside, replacing
 from .encoding import write_picture
 from .job import Job
 from .pictures import make_picture
@@ -33,7 +32,7 @@ def check_destination(path: Path, job: Job, inputs: Iterable[Path | None]) -> No
             raise ValueError(
                 f"an output of shape {job.geometry.y_shape} is not one picture; save a .npy"
             )
-        with _scratch_beside(path) as scratch:
+        with draft_beside(path) as scratch:
             if file_format:
                 # Formats limit the colours and each side, so try one row and one column.
                 for strip in (1, size[1], channels), (size[0], 1, channels):
@@ -42,7 +41,7 @@ def check_destination(path: Path, job: Job, inputs: Iterable[Path | None]) -> No
 
 def save_output(path: Path, job: Job, y: Array) -> str:
     """Write y as a picture or a `.npy` array, and say how. A failure leaves `path` as it was."""
-    with _saving_errors(path), _scratch_beside(path) as scratch:
+    with _saving_errors(path), replacing(path) as scratch:
         if file_format := _picture_format(path):
             samples, white, how = make_picture(job, y, file_format)
             keeps_channels = job.geometry.in_channels == job.geometry.out_channels
@@ -53,9 +52,6 @@ def save_output(path: Path, job: Job, y: Array) -> str:
             with scratch.open("wb") as file:
                 np.save(file, array)
             how = f"{array.dtype}, shape {array.shape}"
-        if path.exists():
-            shutil.copymode(path, scratch)
-        scratch.replace(path.resolve())
     return how
 
 
@@ -70,13 +66,6 @@ def _picture_format(path: Path) -> str | None:
     if file_format not in Image.SAVE:
         raise ValueError("its suffix must be .npy or an image format's, such as .png or .tif")
     return file_format
-
-
-@contextmanager
-def _scratch_beside(path: Path) -> Iterator[Path]:
-    """Yield a temporary name on the same file system, so that renaming it is atomic."""
-    with TemporaryDirectory(prefix=".convref-", dir=path.resolve().parent) as directory:
-        yield Path(directory, path.name)
 
 
 @contextmanager

@@ -25,15 +25,14 @@ def from_tensorflow(
 ) -> dict[str, Any]:
     """Return the options for the attributes of a Conv2D, Conv3D or DepthwiseConv2dNative node.
 
-    >>> options = from_tensorflow([1, 2, 2, 1], b"SAME", op="Conv2D")
+    >>> options = from_tensorflow([1, 2, 2, 1], b"SAME")
     >>> options["stride"], options["padding"], options["layout"], options["kernel_layout"]
     ((2, 2), 'same', 'NHWC', 'HWIO')
 
     Args:
         strides: One per axis of x, in the order of `data_format`.
         padding: `"SAME"`, `"VALID"` or `"EXPLICIT"`.
-        op: The node's type. An ungrouped 2-D node needs it, since a Conv2D and a
-            DepthwiseConv2dNative have the same attributes, and weights of the same shape.
+        op: The node's type. The default is Conv2D or Conv3D, by the length of `strides`.
         data_format: `"NHWC"`, `"NCHW"`, `"NDHWC"` or `"NCDHW"`. Default channels last.
         dilations: One per axis of x.
         explicit_paddings: For `"EXPLICIT"`: before and after for each axis of x in turn.
@@ -59,13 +58,10 @@ def from_tensorflow(
         "layout": layout,
         "kernel_layout": KERNEL_LAYOUTS[layout],
     }
-    ops = OPS[len(steps)]
-    is_implied = op is None and (len(ops) == 1 or groups > 1)
-    if op not in ops and not is_implied:
-        raise ValueError(
-            f"op={op!r} must name the node's type, which its attributes do not tell: "
-            f"{' or '.join(map(repr, ops))} for {len(steps)} strides"
-        )
+    if op not in (None, *OPS[len(steps)]):
+        raise ValueError(f"op={op!r} is not {' or '.join(OPS[len(steps)])}, as its strides imply")
+    if w_shape is not None and op is None:
+        raise ValueError("w_shape needs op, the node's type, which says how to read the weights")
     if op == DEPTHWISE:
         options |= _depthwise_weights(w_shape, groups)
     return options

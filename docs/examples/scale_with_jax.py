@@ -1,10 +1,13 @@
 """Learn a layer's filters from its outputs, with the batch split over every device."""
 
 import argparse
+import os
+from functools import partial
 
 import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
+from jaxlib import _jax
 
 import convref
 
@@ -16,6 +19,12 @@ parser.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 
 parser.add_argument("--processes", type=int, default=1, help="how many there are in all")
 parser.add_argument("--process-id", type=int, default=0, help="which one this is, from 0")
 arguments = parser.parse_args()
+
+# On one machine, keep the devices' traffic off the network. NCCL serves GPUs, and Gloo CPUs.
+if not arguments.coordinator or arguments.coordinator.startswith(("127.", "localhost:", "[::1]:")):
+    os.environ["NCCL_SOCKET_IFNAME"] = "lo"
+    # Gloo listens on the address of the host's name, and JAX has no setting for that.
+    _jax.make_gloo_tcp_collectives = partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
 
 if arguments.coordinator:
     jax.distributed.initialize(

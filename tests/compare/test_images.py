@@ -171,3 +171,11 @@ def test_fits_says_what_to_install(read, monkeypatch):
     monkeypatch.delitem(sys.modules, "astropy.io", raising=False)
     with pytest.raises(ValueError, match=r"pip install astropy$"):
         read(fits(8, b"\1", (1, 1)))
+
+
+def test_an_icon_that_holds_a_deep_png_is_refused(tmp_path):
+    png = imagecodecs.png_encode(np.full((16, 16, 3), 1000, np.uint16))
+    directory = struct.pack("<3H4B2H2I", 0, 1, 1, 16, 16, 0, 0, 1, 32, len(png), 22)
+    (tmp_path / "deep.ico").write_bytes(directory + png)
+    with pytest.raises(ValueError, match="16-bit PNG inside an icon"):
+        read_source(tmp_path / "deep.ico")

@@ -24,7 +24,12 @@ def command_of(starter):
 
 
 def grade(starter, folder):
-    command = [sys.executable, "-m", *shlex.split(command_of(starter)), "--json"]
+    command = [
+        sys.executable,
+        "-m",
+        *shlex.split(command_of(starter)),
+        "--json",
+    ]
     run = subprocess.run(command, cwd=COURSE / folder, capture_output=True, text=True)
     assert run.stdout, run.stderr
     return run.returncode, json.loads(run.stdout)
@@ -56,3 +61,25 @@ def test_the_solution_passes(starter):
     status, report = grade(starter, "solutions")
     assert status == 0, report
     assert report["checks_passed"] > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("backward_pass", "return dx, dw, dy", "return None, None, dy"),
+        ("backward_pass", "dy, stride=1):", "dy):\n    stride = 1"),
+        ("channel_groups", "None, groups=1):", "None):\n    groups = 1"),
+        ("safe_softmax", "dy, axis=-1):", "dy):\n    axis = -1"),
+        (
+            "sliding_window",
+            "def conv(x, w):",
+            "def conv(x, w):\n    if w.shape[2] > 1:\n        raise NotImplementedError",
+        ),
+    ],
+)
+def test_leaving_out_the_hard_part_does_not_pass(name, old, new, tmp_path):
+    solution = (COURSE / "solutions" / f"{name}.py").read_text(encoding="utf-8")
+    assert old in solution
+    (tmp_path / f"{name}.py").write_text(solution.replace(old, new), encoding="utf-8")
+    status, report = grade(COURSE / "exercises" / f"{name}.py", tmp_path)
+    assert (status, report["state"]) == (1, "incomplete")

@@ -1,6 +1,7 @@
 """The jax backend on several devices. JAX fixes their count at its start, hence the processes."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -66,10 +67,11 @@ def test_the_example_on_simulated_devices():
     assert_losses_are_those_of_one_device(printed)
 
 
-def test_the_example_across_two_processes():
+def test_the_example_across_two_processes_listens_on_loopback_only():
     with socket.create_server(("127.0.0.1", 0)) as unused:
         address = f"127.0.0.1:{unused.getsockname()[1]}"
-    command = [HERE / "on_loopback.py", EXAMPLE, "--coordinator", address, "--processes", "2"]
+    command = [HERE / "list_listeners.py", EXAMPLE, "--coordinator", address, "--processes", "2"]
     for printed in run_together([[*command, "--process-id", rank] for rank in "01"], devices=1):
         assert "processes: 2, devices: 2\neach device holds (24, 8, 16, 16)" in printed
+        assert set(re.findall("listening on (.*)", printed)) == {"127.0.0.1"}
         assert_losses_are_those_of_one_device(printed)

@@ -1,11 +1,11 @@
 """The capstone: a backend of your own, with one matrix product per tap.
 
-The forward pass has one fault, and the two gradients are missing. Start with
-the fault:
+The forward pass has one fault, and the two gradients are missing. Mend the
+fault, and then write the gradients:
 
-convref check my_backend.py:MyBackend --op convolve
+convref check my_backend.py:MyBackend --op convolve --require dx,dw,db
 
-Then write the gradients, and drop the --op to run the whole suite.
+Last, drop the options to run the whole suite.
 """
 
 import numpy as np

@@ -28,7 +28,7 @@ test-checked: .venv/has-test  ## The compiled kernels at each vector width, with
 
 test-slow: .venv/has-test  ## What `make test` leaves out, or gives only a share of, to stay short
 	$(BIN)/pytest -n auto $(SLOW)
-	FULL_MATRIX=1 $(BIN)/pytest -n auto tests/matrix -k 'naive or winograd or fft'
+	FULL_MATRIX=1 $(BIN)/pytest -n auto tests/matrix -k 'naive or jax or winograd or fft'
 
 test-docs: .venv/has-test .venv/has-docs  ## Paste in every page's snippets, and grade the exercises
 	$(BIN)/pytest -n auto -m docs tests/docs

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from convref_backends import blas
 
-PATIENCE = 120  # seconds, so that a deadlock fails a test rather than hangs it
+PATIENCE = 90  # seconds, so that a deadlock fails a test rather than hangs it
 BACKENDS = ["numpy", "cython", "fft"]
 
 # Each script runs in a process of its own, which has no threads but those that it starts.
@@ -117,7 +117,8 @@ def test_both_sides_of_a_fork_go_on(name):
     script = """
 warnings.simplefilter("ignore")  # of forking with threads, which is the point
 be = convref.get_backend(name, threads=2)
-keep_calling(lambda: be.convolve(x, w), lambda: be.convolve(x[:1], w))
+filters = np.ones((256, 32, 3, 3), "f4")  # one chunk, so that its product is left to BLAS's threads
+keep_calling(*[lambda: be.convolve(x[:1], filters)] * 3)
 try:
     for _ in range(25):
         time.sleep(0.003)

@@ -1,7 +1,7 @@
 """Every registered backend × operation × dtype × case of the suite, against naive.
 
 To keep `make test` short, the backends that are slowest here get a share of the shapes.
-FULL_MATRIX=1 gives them all. `make test-slow` sets it, but leaves out JAX, which compiles each.
+FULL_MATRIX=1 gives them all. `make test-slow` sets it.
 """
 
 import os

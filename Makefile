@@ -50,6 +50,7 @@ lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff format --check
 	PATH="$(BIN):$$PATH" cython-lint $(EXTENSION)  # it looks for pycodestyle on the PATH
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 docs: .venv/has-test .venv/has-docs
 	$(BIN)/mkdocs build --strict

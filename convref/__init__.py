@@ -10,11 +10,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from . import shapes
-from .backend import Backend, Description, Gradients
+from .backend import Backend, Description
 from .filtering import apply_filter
+from .front.convolution import Gradients
+from .front.options import Options
+from .front.plan import output_shape
 from .geometry import Geometry
-from .options import Options
-from .plan import output_shape
 from .prepared import PreparedConvolution
 from .registry import BackendUnavailableError, available_backends, backend_names, get_backend
 

@@ -7,17 +7,16 @@ from typing import Any, ClassVar, NamedTuple, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import convolution, elementwise
-from .arrays import Arrays
-from .convolution import GRADIENT_NAMES, Gradients, Kernel
-from .dtypes import Array, DType
+from .dtypes import Array
+from .front import convolution, elementwise
+from .front.arrays import Arrays
+from .front.convolution import GRADIENT_NAMES, CheckedCall, Gradients
+from .front.options import Options, PerAxis, freeze_options, per_axis
 from .geometry import Geometry
-from .options import Options, PerAxis, freeze, freeze_options
-from .plan import Plan
-from .prepared import PreparedConvolution
+from .prepared import PreparedConvolution, PreparedKernel
 from .threads import thread_count
 
-__all__ = ["Backend", "Description", "Gradients"]
+__all__ = ["Arrays", "Backend", "Description", "PerAxis", "PreparedKernel", "per_axis"]
 
 _NUMPY_ARRAYS = Arrays()
 
@@ -85,16 +84,8 @@ class Backend(ABC):
         Returns:
             The output, in the layout of x.
         """
-        arrays = self._arrays(x, w, bias)
-        inputs, weights = arrays.operand("x", x), arrays.operand("w", w)
-        offsets = None if bias is None else arrays.operand("bias", bias)
-
-        def bind(plan: Plan, dtype: DType) -> Kernel:
-            w, bias = convolution.kernel_weights(arrays, weights, offsets, plan, dtype)
-            return lambda x, geometry: self._convolve(x, w, bias, geometry)
-
-        frozen = freeze_options(options)
-        y: Array = convolution.forward(arrays, bind, inputs, weights, offsets, frozen, out)
+        call = CheckedCall(self._arrays(x, w, bias), freeze_options(options), x=x, w=w, bias=bias)
+        y: Array = convolution.convolve(self._convolve, call, out)
         return y
 
     @np.errstate(all="ignore")
@@ -122,9 +113,9 @@ class Backend(ABC):
             wrt: Which of `"x"`, `"w"` and `"bias"` to compute.
             out: Arrays for `(dx, dw, db)`, or `None` for any. They are overwritten, not added to.
         """
-        arrays = self._arrays(x, w, dy)
-        operands = arrays.operand("x", x), arrays.operand("w", w), arrays.operand("dy", dy)
-        return convolution.gradient(self, arrays, *operands, freeze_options(options), wrt, out)
+        call = CheckedCall(self._arrays(x, w, dy), freeze_options(options), x=x, w=w, dy=dy)
+        kernels = self._input_gradient, self._weight_gradient, self._bias_gradient
+        return convolution.gradients(*kernels, call, wrt, out)
 
     @np.errstate(all="ignore")
     def convolve_transpose(
@@ -151,11 +142,9 @@ class Backend(ABC):
             output_padding: Cells added at the end of each axis, below `max(stride, dilation)`.
             out: An array of the result's shape and dtype to write into and return.
         """
-        arrays = self._arrays(x, w, bias)
-        inputs, weights = arrays.operand("x", x), arrays.operand("w", w)
-        offsets = None if bias is None else arrays.operand("bias", bias)
-        frozen, extra = freeze_options(options), freeze("output_padding", output_padding)
-        y: Array = convolution.transpose(self, arrays, inputs, weights, offsets, frozen, extra, out)
+        frozen = freeze_options(options, transposed=True, output_padding=output_padding)
+        call = CheckedCall(self._arrays(x, w, bias), frozen, x=x, w=w, bias=bias)
+        y: Array = convolution.convolve(self._input_gradient, call, out)
         return y
 
     @np.errstate(all="ignore")
@@ -179,12 +168,10 @@ class Backend(ABC):
         >>> be.convolve_transpose_gradient([[1, 2]], [[[1, 10]]], [[1, 1, 0]])
         Gradients(dx=array([[11.,  1.]]), dw=array([[[3., 1.]]]), db=array([2.]))
         """
-        arrays = self._arrays(x, w, dy)
-        operands = arrays.operand("x", x), arrays.operand("w", w), arrays.operand("dy", dy)
-        frozen, extra = freeze_options(options), freeze("output_padding", output_padding)
-        return convolution.gradient(
-            self, arrays, *operands, frozen, wrt, out, transposed=True, output_padding=extra
-        )
+        frozen = freeze_options(options, transposed=True, output_padding=output_padding)
+        call = CheckedCall(self._arrays(x, w, dy), frozen, x=x, w=w, dy=dy)
+        kernels = self._convolve, self._weight_gradient, self._bias_gradient
+        return convolution.gradients(*kernels, call, wrt, out)
 
     def prepare(
         self, w: ArrayLike, bias: ArrayLike | None = None, **options: Unpack[Options]
@@ -196,7 +183,7 @@ class Backend(ABC):
         >>> difference([[1, 4, 9, 16]])
         array([[3., 5., 7.]])
         """
-        return PreparedConvolution(self, w, bias, freeze_options(options))
+        return PreparedConvolution(self, self._prepare, self._arrays, w, bias, options)
 
     # Activations and arithmetic
 
@@ -269,12 +256,24 @@ class Backend(ABC):
         """Name the methods that compute its `dx` and its `dw`, if they are others."""
         return self.algorithm(geometry), self.algorithm(geometry)
 
-    def _prepare(self, w: Array, bias: Array | None, groups: int) -> Kernel:
+    @property
+    def packs_weights(self) -> bool:
+        """Whether `prepare` saves this backend any work, since it has a `_prepare` of its own."""
+        return type(self)._prepare is not Backend._prepare
+
+    def run_at_peak(self) -> int | None:
+        """Multiply and add on registers alone for a moment, and return the operations done.
+
+        The benchmark times this to find the machine's float32 peak. `None` means that it cannot.
+        """
+        return None
+
+    def _prepare(self, w: Array, bias: Array | None, groups: int) -> PreparedKernel:
         """Return a function `(x, geometry) -> y`. It may pack w and the bias, and keep them."""
         return lambda x, geometry: self._convolve(x, w, bias, geometry)
 
     def _arrays(self, *values: Any) -> Arrays:
-        """Return the front's tools for a call with these arguments."""
+        """Return the array handling for a call with these arguments. The default is NumPy's."""
         return _NUMPY_ARRAYS
 
     # Kernels. See `convref.geometry` for the letters.

@@ -11,7 +11,7 @@ DType = np.dtype[Any]
 
 
 class Operand(NamedTuple):
-    """An argument as an array. A weak one, a Python scalar or list, takes the others' dtype."""
+    """An argument as an array. A Python scalar or list is weakly typed: it takes others' dtype."""
 
     array: Any
     weak: bool
@@ -21,6 +21,8 @@ def as_operand(name: str, value: Any) -> Operand:
     """Return an argument as a NumPy array of real numbers, without a copy where possible."""
     if type(value) is np.ndarray:
         array, weak = value, False
+    elif isinstance(value, Operand):
+        return value
     elif _has_mask(value):
         raise TypeError(f"{name} holds a masked array; choose its hidden values with .filled()")
     else:

@@ -1,4 +1,4 @@
-"""One checked, frozen description of a convolution, as every kernel sees it.
+"""The sizes of a convolution as every kernel sees them, and the index arithmetic around them.
 
 The legend for all of convref:
 
@@ -16,8 +16,39 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
+import numpy as np
+
+from .dtypes import Array
+
 Shape = tuple[int, ...]
 Pads = tuple[tuple[int, int], ...]
+
+
+def ceil_div(size: int, step: int) -> int:
+    """Return `size / step`, rounded up."""
+    return -(-size // step)
+
+
+def slices(size: int, limit: int) -> list[slice]:
+    """Cut `range(size)` into the fewest even slices of at most `limit` items, or else of one.
+
+    >>> slices(10, limit=8)
+    [slice(0, 5, None), slice(5, 10, None)]
+    """
+    step = ceil_div(size, ceil_div(size, max(limit, 1))) if size else 1
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def offsets(shape: Shape, steps: Shape) -> Array:
+    """Return `sum(index * steps)` for each index of an array of this shape, in C order.
+
+    >>> offsets((2, 3), steps=(10, 2)).tolist()
+    [0, 2, 4, 10, 12, 14]
+    """
+    table = np.zeros(1, np.int64)
+    for size, step in zip(shape, steps):
+        table = np.add.outer(table, step * np.arange(size, dtype=np.int64)).ravel()
+    return table
 
 
 def window_size(kernel_size: Shape, dilation: Shape) -> Shape:

@@ -1,21 +1,34 @@
 """A convolution whose weights are copied and packed once, for many calls."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import convolution
-from .arrays import Arrays, check_size
-from .convolution import GRADIENT_NAMES, Gradients, Kernel
 from .dtypes import Array, DType, Operand
-from .options import FrozenOptions
-from .plan import Plan, plan_filters
+from .front.arrays import Arrays, check_size
+from .front.convolution import GRADIENT_NAMES, CheckedCall, Gradients, check_bias
+from .front.options import freeze_options
+from .front.plan import plan_filters
+from .geometry import Geometry
 
-if TYPE_CHECKING:
-    from .backend import Backend
+PreparedKernel = Callable[[Any, Geometry], Any]
+"""The forward pass with its weights and bias bound: `(x, geometry) -> y`."""
+
+
+class _Owner(Protocol):
+    """The public parts of a `Backend` that a prepared convolution uses."""
+
+    name: str
+
+    @property
+    def convolve(self) -> Callable[..., Array]: ...
+    @property
+    def convolve_gradient(self) -> Callable[..., Gradients]: ...
+    @property
+    def prepare(self) -> Callable[..., Any]: ...
 
 
 class PreparedConvolution:
@@ -26,41 +39,50 @@ class PreparedConvolution:
     """
 
     def __init__(
-        self, backend: "Backend", w: ArrayLike, bias: ArrayLike | None, options: FrozenOptions
+        self,
+        backend: _Owner,
+        pack: Callable[[Any, Any, int], PreparedKernel],
+        arrays_for: Callable[..., Arrays],
+        w: ArrayLike,
+        bias: ArrayLike | None,
+        options: Mapping[str, Any],
     ) -> None:
-        arrays = backend._arrays(w, bias)
+        self._backend, self._pack, self._arrays_for = backend, pack, arrays_for
+        self._options = freeze_options(options)
+        self._keywords = {name: getattr(self._options, name) for name in options}
+        arrays = arrays_for(w, bias)
         weights = arrays.operand("w", w)
-        self._filters = plan_filters(weights.array.shape, options)
+        filters = plan_filters(weights.array.shape, self._options)
         check_size("w", weights.array.shape, weights.array.dtype)
-        self._backend, self._options = backend, options
         self._w = _copy(arrays, weights)
         self._bias = None if bias is None else _copy(arrays, arrays.operand("bias", bias))
-        convolution.check_bias(self._bias, self._filters.w_shape[0])
+        check_bias(self._bias, filters.w_shape[0])
         # The dtype depends on x too, so the weights are packed for each one that comes up.
-        self._kernels: dict[DType, Kernel] = {}
+        self._kernels: dict[DType, PreparedKernel] = {}
 
     def __repr__(self) -> str:
         operands = {"w": self._w, "bias": self._bias}
         parts = [f"{name} {a.array.dtype}{a.array.shape}" for name, a in operands.items() if a]
-        parts += [f"{name}={value!r}" for name, value in self._keywords().items()]
+        parts += [f"{name}={value!r}" for name, value in self._keywords.items()]
         return f"<convref convolution on {self._backend.name!r}: {', '.join(parts)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the call of `prepare`. Packed weights would suit only this processor."""
         values = [a and (a.array.tolist() if a.weak else a.array) for a in (self._w, self._bias)]
-        return partial(self._backend.prepare, **self._keywords()), tuple(values)
+        return partial(self._backend.prepare, **self._keywords), tuple(values)
 
     @np.errstate(all="ignore")
     def __call__(self, x: ArrayLike, out: Array | None = None) -> Array:
         """Return what `convolve` returns for this x."""
-        arrays = self._backend._arrays(x, self._w.array, self._bias and self._bias.array)
-        operand = arrays.operand("x", x)
-        y: Array = convolution.forward(
-            arrays, self._bind, operand, self._w, self._bias, self._options, out
-        )
+        w, bias = self._w, self._bias
+        call = CheckedCall(self._arrays_for(x, w, bias), self._options, x=x, w=w, bias=bias)
+        if call.geometry.is_empty:
+            return self._backend.convolve(x, w, bias, out=out, **self._keywords)
+        call.check_out(out)
+        kernel = self._kernels.get(call.compute) or self._packed(call.compute)
+        y: Array = call.deliver(kernel(call.padded_x(), call.geometry), out)
         return y
 
-    @np.errstate(all="ignore")
     def gradient(
         self,
         x: ArrayLike,
@@ -70,24 +92,16 @@ class PreparedConvolution:
         out: tuple[Array | None, Array | None, Array | None] | None = None,
     ) -> Gradients:
         """Return what `convolve_gradient` returns for this x and dy."""
-        arrays = self._backend._arrays(x, self._w.array, dy)
-        operands = arrays.operand("x", x), self._w, arrays.operand("dy", dy)
-        return convolution.gradient(self._backend, arrays, *operands, self._options, wrt, out)
+        return self._backend.convolve_gradient(x, self._w, dy, wrt=wrt, out=out, **self._keywords)
 
-    def _keywords(self) -> dict[str, Any]:
-        defaults = FrozenOptions._field_defaults
-        return {
-            name: each for name, each in self._options._asdict().items() if each != defaults[name]
-        }
-
-    def _bind(self, plan: Plan, dtype: DType) -> Kernel:
-        kernel = self._kernels.get(dtype)
-        if kernel is None:
-            arrays = self._backend._arrays(self._w.array, self._bias and self._bias.array)
-            w, bias = convolution.kernel_weights(arrays, self._w, self._bias, plan, dtype)
-            kernel = self._backend._prepare(w, bias, self._filters.groups)
-            if isinstance(w, np.ndarray):  # a JAX array may be a tracer, which dies with its trace
-                self._kernels[dtype] = kernel
+    def _packed(self, dtype: DType) -> PreparedKernel:
+        arrays = self._arrays_for(self._w, self._bias)
+        filters = plan_filters(self._w.array.shape, self._options)
+        w = arrays.contiguous(filters.w_order.to_kernel(self._w.array), dtype)
+        bias = self._bias and arrays.contiguous(self._bias.array, dtype)
+        kernel = self._pack(w, bias, filters.groups)
+        if isinstance(w, np.ndarray):  # a JAX array may be a tracer, which dies with its trace
+            self._kernels[dtype] = kernel
         return kernel
 
 

@@ -7,7 +7,9 @@ so a call never waits for the pool to become free.
 import contextvars
 import os
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from numbers import Integral
 from queue import SimpleQueue
@@ -80,6 +82,23 @@ def share_work(task: Callable[[int], object], pieces: int, threads: int) -> None
             raise error
 
 
+@contextmanager
+def delaying_forks() -> Iterator[None]:
+    """Make a fork wait for this block, since one that comes while BLAS is at work can hang."""
+    try:
+        with _gate:
+            _inside.add(threading.get_ident())
+        yield
+    finally:
+        _inside.discard(threading.get_ident())
+
+
+def _close_gate() -> None:
+    _gate.acquire()
+    while _inside - {threading.get_ident()}:
+        time.sleep(0.0001)
+
+
 class _Pool:
     """The process's helper threads: as many as any one call has had work for."""
 
@@ -111,6 +130,10 @@ def _checked(name: str, text: str) -> int:
     return int(text)
 
 
-_POOL = _Pool()
+_POOL, _gate = _Pool(), threading.RLock()
+_inside: set[int] = set()  # the threads that are delaying forks
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_POOL.reset)  # threads do not survive a fork
+    os.register_at_fork(
+        before=_close_gate, after_in_parent=_gate.release, after_in_child=_gate.release
+    )

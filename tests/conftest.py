@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import convref
-from convref.options import PADDING_MODES
+from convref.front.options import PADDING_MODES
 
 # Or the first worker to use JAX would leave the others little of a GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

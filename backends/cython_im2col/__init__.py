@@ -1,10 +1,10 @@
-"""Compile the gather and the scatter, and keep each tile of the column matrix in cache.
+"""Compile the gather and the scatter, and keep each chunk of the column matrix in cache.
 
 The method is that of `numpy_im2col`, with two changes. `im2col` and `col2im` become C loops over
 tables of offsets. And a group with few filters skips the column matrix, since each entry of it
 would be written only to be read once or twice.
 
-    backend.py        the loops over tiles, and the threads
+    backend.py        the loops over chunks, and the threads
     addresses.py      the tables of offsets
     convolution.pyx   the gather, the scatter and the direct loops
     elementwise.pyx   activations, arithmetic and the bias gradient

@@ -1,4 +1,4 @@
-"""Where a tile's windows lie in the padded x. Tables hide the rank and dilation from the loops.
+"""Where a chunk's windows lie in the padded x. Tables hide the rank and dilation from the loops.
 
 Flatten one group of one sample. The cell that a term reads at a position is then a sum:
 
@@ -10,20 +10,18 @@ A *row* is a run of evenly spaced positions, as a rule the last axis, and j coun
 from math import prod
 from typing import NamedTuple
 
-import numpy as np
-
 from convref import Geometry
 from convref.dtypes import Array
-from convref.geometry import Shape
+from convref.geometry import Shape, offsets
 
 from ..chunks import Chunk, Cuts, length
 
 
 class Windows(NamedTuple):
-    """A tile's windows, as the compiled loops take them.
+    """A chunk's windows, as the compiled loops take them.
 
     Attributes:
-        cells: A view (n, g, cells) of the padded x or dx, from the tile's first cell on.
+        cells: A view (n, g, cells) of the padded x or dx, from the chunk's first cell on.
         terms: The offset of each term.
         rows: The offset of each row.
         width: The positions in a row.
@@ -38,7 +36,7 @@ class Windows(NamedTuple):
 
 
 class Addresses:
-    """The windows of each tile of one padded array."""
+    """The windows of each chunk of one padded array."""
 
     def __init__(self, padded: Array, geometry: Geometry, cuts: Cuts) -> None:
         self._cells = padded.reshape(geometry.batch, geometry.groups, -1)
@@ -47,19 +45,19 @@ class Addresses:
         tap_steps = [step * dilation for step, dilation in zip(cell_steps, geometry.dilation)]
         self._term_steps = (prod(size), *tap_steps)
         self._position_steps = tuple(step * s for step, s in zip(cell_steps, geometry.stride))
-        # Every tile is the first one, shifted and perhaps cut short, so its tables serve them all.
+        # Every chunk is the first one, shifted and perhaps cut short, so its tables serve them all.
         self._terms = offsets(cuts.terms[0].shape, self._term_steps)
         self._rows, self._width, self._step = _rows(cuts.positions[0].shape, self._position_steps)
 
-    def windows(self, tile: Chunk) -> Windows:
-        """Return the windows of one tile."""
-        axes = zip(tile.terms.box + tile.positions.box, self._term_steps + self._position_steps)
+    def windows(self, chunk: Chunk) -> Windows:
+        """Return the windows of one chunk."""
+        axes = zip(chunk.terms.box + chunk.positions.box, self._term_steps + self._position_steps)
         first_cell = sum(run.start * step for run, step in axes)
-        width = min(self._width, length(tile.positions.run))
+        width = min(self._width, length(chunk.positions.flat))
         return Windows(
-            cells=self._cells[tile.samples, tile.groups, first_cell:],
-            terms=self._terms[: length(tile.terms.run)],
-            rows=self._rows[: length(tile.positions.run) // width],
+            cells=self._cells[chunk.samples, chunk.groups, first_cell:],
+            terms=self._terms[: length(chunk.terms.flat)],
+            rows=self._rows[: length(chunk.positions.flat) // width],
             width=width,
             step=self._step,
         )
@@ -74,15 +72,3 @@ def _rows(shape: Shape, steps: Shape) -> tuple[Array, int, int]:
             step = steps[outer]
         width *= shape[outer]
     return offsets(shape[:outer], steps[:outer]), width, step
-
-
-def offsets(shape: Shape, steps: Shape) -> Array:
-    """Return `sum(index * steps)` for each index of a box, in C order.
-
-    >>> offsets((2, 3), steps=(10, 2)).tolist()
-    [0, 2, 4, 10, 12, 14]
-    """
-    table = np.zeros(1, np.int64)
-    for size, step in zip(shape, steps):
-        table = np.add.outer(table, step * np.arange(size, dtype=np.int64)).ravel()
-    return table

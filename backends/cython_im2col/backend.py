@@ -1,4 +1,4 @@
-"""The loops over tiles, around the compiled loops within one."""
+"""The loops over chunks, around the compiled loops within one."""
 
 from collections.abc import Callable
 from typing import final
@@ -7,15 +7,15 @@ import numpy as np
 
 from convref import Backend, Description, Geometry
 from convref.dtypes import Array
+from convref.geometry import slices
 from convref.threads import share_work
 
-from .. import products
-from ..chunks import Chunk, add_padding, blocks, cut, padded_zeros, remove_padding, runs
-from ..sharing import each_chunk, sum_chunks
+from ..chunks import Chunk, add_padding, blocks, cut, padded_zeros, products, remove_padding
+from ..chunks.sharing import each_chunk, sum_chunks
 from . import convolution, elementwise
 from .addresses import Addresses, Windows
 
-TILE_BYTES = 3 * 2**20  # it stays in cache; smaller ones lose more to Python than they gain
+TILE_BYTES = 3 * 2**20  # of a chunk: it stays in cache, and a smaller one loses to Python
 MAX_DIRECT_FILTERS = 2  # per group; with more, the columns are reused enough to repay the gather
 PIECE_VALUES = 2**17  # of an elementwise operation: enough work to be worth handing to a thread
 
@@ -35,9 +35,9 @@ class CythonBackend(Backend):
         cuts = cut(geometry, x.itemsize, TILE_BYTES)
         addresses = Addresses(padded, geometry, cuts)
 
-        def compute(tile: Chunk) -> None:
-            filters, outputs = tile.filters(w, geometry), tile.outputs(y, geometry)
-            windows, is_first = addresses.windows(tile), tile.terms.run.start == 0
+        def compute(chunk: Chunk) -> None:
+            filters, outputs = chunk.filters(w, geometry), chunk.outputs(y, geometry)
+            windows, is_first = addresses.windows(chunk), chunk.terms.flat.start == 0
             if _is_direct(geometry):
                 if is_first:
                     outputs.fill(0)
@@ -45,7 +45,7 @@ class CythonBackend(Backend):
             else:
                 products.forward(filters, _gather(windows), outputs, overwrite=is_first)
             if is_first and bias is not None:
-                outputs += bias.reshape(geometry.groups, -1, 1)[tile.groups]
+                outputs += bias.reshape(geometry.groups, -1, 1)[chunk.groups]
 
         each_chunk(compute, cuts, ("samples", "groups", "positions"), self.threads)
         return y
@@ -55,9 +55,9 @@ class CythonBackend(Backend):
         cuts = cut(geometry, dy.itemsize, TILE_BYTES)
         addresses = Addresses(padded, geometry, cuts)
 
-        def compute(tile: Chunk) -> None:
-            filters, outputs = tile.filters(w, geometry), tile.outputs(dy, geometry)
-            windows = addresses.windows(tile)
+        def compute(chunk: Chunk) -> None:
+            filters, outputs = chunk.filters(w, geometry), chunk.outputs(dy, geometry)
+            windows = addresses.windows(chunk)
             if _is_direct(geometry):
                 convolution.add_input_gradient(*windows, filters, outputs)
             else:
@@ -70,9 +70,9 @@ class CythonBackend(Backend):
         cuts = cut(geometry, x.itemsize, TILE_BYTES)
         addresses = Addresses(add_padding(x, geometry, self.threads), geometry, cuts)
 
-        def add(dw: Array, tile: Chunk) -> None:
-            filters, outputs = tile.filters(dw, geometry), tile.outputs(dy, geometry)
-            windows = addresses.windows(tile)
+        def add(dw: Array, chunk: Chunk) -> None:
+            filters, outputs = chunk.filters(dw, geometry), chunk.outputs(dy, geometry)
+            windows = addresses.windows(chunk)
             if _is_direct(geometry):
                 convolution.add_weight_gradient(*windows, filters, outputs)
             else:
@@ -83,7 +83,7 @@ class CythonBackend(Backend):
     def _bias_gradient(self, dy: Array) -> Array:
         flat = dy.reshape(*dy.shape[:2], -1)  # (N, O, positions)
         db = np.empty(dy.shape[1], dy.dtype)
-        pieces = runs(db.size, PIECE_VALUES // flat[:, 0].size)
+        pieces = slices(db.size, PIECE_VALUES // flat[:, 0].size)
 
         def compute(index: int) -> None:
             elementwise.bias_gradient(flat[:, pieces[index]], db[pieces[index]])
@@ -108,7 +108,7 @@ class CythonBackend(Backend):
         out = np.empty(arrays[0].shape, arrays[0].dtype)
         width = arrays[0].shape[-1]
         matrices = [array.reshape(-1, width) for array in (*arrays, out)]
-        pieces = runs(out.size // width, PIECE_VALUES // width)
+        pieces = slices(out.size // width, PIECE_VALUES // width)
 
         def compute(index: int) -> None:
             loop(*[matrix[pieces[index]] for matrix in matrices])
@@ -155,7 +155,7 @@ def _is_direct(geometry: Geometry) -> bool:
 
 
 def _gather(windows: Windows) -> Array:
-    """Return a tile of the column matrices: (g, t, n * p)."""
+    """Return a chunk of the column matrices: (g, t, n * p)."""
     samples, groups, _ = windows.cells.shape
     shape = (groups, len(windows.terms), samples * len(windows.rows) * windows.width)
     columns = np.empty(shape, windows.cells.dtype)

@@ -1,8 +1,8 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-"""The loops over one tile, compiled for float32 and float64. None holds the GIL.
+"""The loops over one chunk, compiled for float32 and float64. None holds the GIL.
 
     cells     (n, g, cells)    the padded x or dx; `addresses` explains it and its tables
-    columns   (g, t, n * p)    a tile of the column matrix
+    columns   (g, t, n * p)    a chunk of the column matrix
     filters   (g, o, t)        w or dw
     outputs   (n, g, o, p)     y or dy
 

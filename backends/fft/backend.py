@@ -12,16 +12,20 @@ from typing import final
 import numpy as np
 
 from convref import Geometry
+from convref.backend import PreparedKernel
 from convref.dtypes import Array
 
-from ..fallback import DirectFallback
+from ..numba_direct import NumbaBackend
 from .overlap_add import add_convolution
 from .signals import Signal
 
 
 @final
-class FftBackend(DirectFallback):
+class FftBackend(NumbaBackend):
     """Overlap-add on `scipy.fft`, for any rank. A stride saves no work: it only drops results."""
+
+    accuracy = "normwise"
+    packs_weights = False
 
     def algorithm(self, geometry: Geometry) -> str:
         return "fft"
@@ -30,10 +34,14 @@ class FftBackend(DirectFallback):
         y = np.zeros(geometry.y_shape, x.dtype)
         filters = _swapped(_taps(w, geometry)).mirrored()
         if not self._sum_into(y, _positions(y, geometry), _cells(x, geometry), filters):
-            return self.direct._convolve(x, w, bias, geometry)
+            direct: Array = super()._prepare(w, bias, geometry.groups)(x, geometry)
+            return direct
         if bias is not None:
             y += bias.reshape(-1, *[1] * geometry.ndim)
         return y
+
+    def _prepare(self, w: Array, bias: Array | None, groups: int) -> PreparedKernel:
+        return lambda x, geometry: self._convolve(x, w, bias, geometry)
 
     def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
         dx = np.zeros(geometry.x_shape, dy.dtype)
@@ -53,7 +61,9 @@ class FftBackend(DirectFallback):
     def _sum_into(self, result: Array, total: Signal, long: Signal, short: Signal) -> bool:
         """Return whether the result is all finite. One NaN or overflow spoils a whole block."""
         add_convolution(total, long, short, self.threads)
-        return self._keeps(bool(np.isfinite(result).all()))
+        is_finite = bool(np.isfinite(result).all())
+        self.fallbacks += not is_finite
+        return is_finite
 
 
 def _cells(x: Array, geometry: Geometry) -> Signal:

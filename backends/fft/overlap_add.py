@@ -14,10 +14,10 @@ import numpy as np
 import scipy.fft
 
 from convref.dtypes import Array
-from convref.threads import share_work
+from convref.geometry import slices
+from convref.threads import delaying_forks, share_work
 
-from .. import blas
-from ..chunks import runs
+from ..chunks import blas
 from .signals import Signal
 from .sizes import ROOM, choose_sizes, fit_axis
 
@@ -26,8 +26,8 @@ def add_convolution(total: Signal, long: Signal, short: Signal, threads: int) ->
     """Add to `total`, at its own points, the convolution of the other two."""
     sizes = choose_sizes(total, long, short)
     groups, inner, columns = short.values.shape[-3:]
-    rows = runs(long.values.shape[-2], sizes.rows)
-    cuts = runs(groups, sizes.groups), runs(inner, sizes.inner), runs(columns, sizes.columns)
+    rows = slices(long.values.shape[-2], sizes.rows)
+    cuts = slices(groups, sizes.groups), slices(inner, sizes.inner), slices(columns, sizes.columns)
     with blas.at_most(1):  # its products are too small to share
         for g, k, p in product(*cuts):
             for piece in short.channels(g, k, p).pieces(sizes.pieces):
@@ -52,10 +52,10 @@ def _add_piece(
         blocks = list(part.pieces(spans))
         channels = max(prod(part.values.shape[-3:]), prod(sums.values.shape[-3:]))
         fit = room // (prod(lengths) * channels)
-        batches += [(sums, blocks[some]) for some in runs(len(blocks), fit)]
+        batches += [(sums, blocks[some]) for some in slices(len(blocks), fit)]
 
     # Each thread convolves a batch. Their results overlap, so they are then added in order.
-    for wave in runs(len(batches), threads):
+    for wave in slices(len(batches), threads):
         results = _convolve_all([blocks for _, blocks in batches[wave]], spectrum, lengths, threads)
         for (sums, blocks), batch in zip(batches[wave], results):
             for block, result in zip(blocks, batch):
@@ -73,7 +73,7 @@ def _convolve_all(
 
     def convolve(index: int) -> None:
         spectra = blas.matmul(_spectra(batches[index], lengths, workers), spectrum)
-        with blas.delaying_forks():  # SciPy's transforms have threads of their own too
+        with delaying_forks():  # SciPy's transforms have threads of their own too
             # This is irfftn in two steps, so that the first can work in place.
             axes = range(1, last)
             spectra = scipy.fft.ifftn(spectra, axes=axes, overwrite_x=True, workers=workers)
@@ -89,6 +89,6 @@ def _spectra(signals: Sequence[Signal], lengths: Sequence[int], threads: int) ->
     dense = np.zeros((len(signals), *lengths, *values.shape[-3:]), values.dtype)
     for cells, signal in zip(dense, signals):
         cells[signal.cells(signal.firsts)] = signal.values
-    with blas.delaying_forks():
+    with delaying_forks():
         spectra: Array = scipy.fft.rfftn(dense, axes=range(1, 1 + len(lengths)), workers=threads)
     return spectra

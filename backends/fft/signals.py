@@ -9,8 +9,7 @@ from itertools import product
 from typing import NamedTuple
 
 from convref.dtypes import Array
-
-from ..chunks import runs
+from convref.geometry import slices
 
 
 class Signal(NamedTuple):
@@ -53,7 +52,7 @@ class Signal(NamedTuple):
     def pieces(self, spans: Sequence[int]) -> Iterator["Signal"]:
         """Cut the points into even boxes that span at most this many cells."""
         cuts = [
-            runs(len(axis), (span - 1) // axis.step + 1) for axis, span in zip(self.axes, spans)
+            slices(len(axis), (span - 1) // axis.step + 1) for axis, span in zip(self.axes, spans)
         ]
         return map(self._part, product(*cuts))
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from scipy.fft import next_fast_len
 
+from convref.geometry import ceil_div
+
 from .signals import Signal
 
 ROOM = 2**19  # numbers in one dense array: its blocks, cells and channels together
@@ -58,8 +60,8 @@ def fit_axis(total: range, long: range, short: range, length: int) -> tuple[int,
     whole = max(unharmed, long_span, short_span)
     if whole <= length:
         return long_span, next_fast_len(whole, real=True)
-    blocks = -(-long_span // (length - short_span + 1))
-    span = -(-long_span // blocks)
+    blocks = ceil_div(long_span, length - short_span + 1)
+    span = ceil_div(long_span, blocks)
     return span, next_fast_len(span + short_span - 1, real=True)
 
 

@@ -1,7 +1,9 @@
 """Hand it to a compiler: write the formula once, and let JAX and XLA do the rest.
 
-`convolution.py` has the formulas, `arrays.py` the two kinds of call, NumPy's and JAX's,
-`sharding.py` what several devices need, and `backend.py` joins them.
+convolution  the formulas
+backend      the kernels, each a compiled formula
+arrays       the two kinds of call, with NumPy's arrays and with JAX's
+sharding     what several devices need; skip it on a first reading
 """
 
 import os

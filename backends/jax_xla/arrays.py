@@ -1,6 +1,6 @@
 """The two kinds of call.
 
-With only NumPy operands, JAX is a hidden engine: NumPy's dtypes apply and a NumPy array comes
+With only NumPy operands, JAX only computes: NumPy's dtypes apply and a NumPy array comes
 back. With any JAX operand the call is part of the caller's JAX program, under JAX's rules.
 """
 
@@ -13,17 +13,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from convref.arrays import Arrays
+from convref.backend import Arrays
 from convref.dtypes import Array, DType, Operand, check_dtype
 from convref.geometry import Pads, Shape
 
-from .sharding import let_xla_divide, sum_over_devices
+from .sharding import sum_over_devices, with_auto_axes
 
 LARGE_BYTES = 2**30  # a smaller result is left to JAX's asynchronous dispatch
 
 
 @contextmanager
-def as_hidden_engine() -> Iterator[None]:
+def numpy_rules() -> Iterator[None]:
     """On this thread, follow NumPy's rules and compute at once, even while the caller traces."""
     with (
         jax.enable_x64(True),
@@ -45,7 +45,7 @@ def compiled(formula: Callable[..., jax.Array], *static: str) -> Callable[..., A
         if isinstance(first, jax.Array):
             result = jitted(first, *others)
             return result if result.nbytes < LARGE_BYTES else _awaited(result)
-        with as_hidden_engine():
+        with numpy_rules():
             return np.array(_awaited(jitted(first, *others)))  # a copy: JAX's is read-only
 
     return kernel
@@ -71,12 +71,12 @@ def _memory_errors() -> Iterator[None]:
 def _apply_border(
     step: Callable[..., jax.Array], arrays: Arrays, array: jax.Array, border: Pads, mode: str
 ) -> jax.Array:
-    return let_xla_divide(lambda array: step(arrays, array, border, mode), array, kept_axes=1)
+    return with_auto_axes(lambda array: step(arrays, array, border, mode), array, kept_axes=1)
 
 
 @final
 class JaxArrays(Arrays):
-    """The front's tools for a call with a JAX operand. Kernels then get only JAX arrays."""
+    """Array handling for a call with a JAX operand. Kernels then get only JAX arrays."""
 
     xp = jnp
 
@@ -101,7 +101,7 @@ class JaxArrays(Arrays):
     def copy(self, array: Any) -> Any:
         if isinstance(array, jax.core.Tracer):
             return array
-        with as_hidden_engine():  # inside a jit the copy would be a tracer, and die with the trace
+        with numpy_rules():  # inside a jit the copy would be a tracer, and die with the trace
             return array.copy()
 
     def add_at(self, array: Any, index: tuple[Any, ...], values: Any) -> Any:

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from convref import Backend, Description, Geometry
-from convref.arrays import Arrays
-from convref.convolution import Kernel
-from convref.dtypes import Array
+from convref.backend import Arrays, PreparedKernel
+from convref.dtypes import Array, Operand
 
 from . import convolution
-from .arrays import JaxArrays, as_hidden_engine, compiled
+from .arrays import JaxArrays, compiled, numpy_rules
+from .sharding import sharded
 
 _JAX_ARRAYS = JaxArrays()
 
@@ -44,18 +44,19 @@ class JaxBackend(Backend):
         return convolution.choose_method(geometry).__name__.replace("_", " ")
 
     def _arrays(self, *values: Any) -> Arrays:
-        has_jax_operand = any(isinstance(value, jax.Array) for value in values)  # or a tracer
+        arrays = (value.array if isinstance(value, Operand) else value for value in values)
+        has_jax_operand = any(isinstance(array, jax.Array) for array in arrays)  # or a tracer
         return _JAX_ARRAYS if has_jax_operand else super()._arrays(*values)
 
-    def _prepare(self, w: Array, bias: Array | None, groups: int) -> Kernel:
+    def _prepare(self, w: Array, bias: Array | None, groups: int) -> PreparedKernel:
         if isinstance(w, np.ndarray):
-            with as_hidden_engine():
+            with numpy_rules():
                 w, bias = jax.device_put((w, bias))
         return super()._prepare(w, bias, groups)
 
-    _convolve = staticmethod(compiled(convolution.convolve, "geometry"))
-    _input_gradient = staticmethod(compiled(convolution.input_gradient, "geometry"))
-    _weight_gradient = staticmethod(compiled(convolution.weight_gradient, "geometry"))
+    _convolve = staticmethod(compiled(sharded(convolution.convolve, 1), "geometry"))
+    _input_gradient = staticmethod(compiled(sharded(convolution.input_gradient, 1), "geometry"))
+    _weight_gradient = staticmethod(compiled(sharded(convolution.weight_gradient, 0), "geometry"))
     _bias_gradient = staticmethod(compiled(convolution.bias_gradient))
 
     _relu = staticmethod(compiled(relu))

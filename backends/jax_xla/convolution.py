@@ -16,8 +16,6 @@ from jax import Array, lax
 
 from convref import Geometry
 
-from .sharding import let_xla_divide, vary_like, zeros_beside
-
 Method = Callable[[Array, Array, Geometry], Array]
 
 FULL_PRECISION = lax.Precision.HIGHEST  # or a GPU rounds float32 operands to TF32
@@ -30,34 +28,24 @@ MAX_UNROLLED_GROUPS = 32
 
 def convolve(x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
     """x (N, C, *input_size), w (O, I, *kernel_size), bias (O,) -> y (N, O, *output_size)."""
-    y = let_xla_divide(lambda x, w: choose_method(geometry)(x, w, geometry), x, w, kept_axes=1)
+    y = choose_method(geometry)(x, w, geometry)
     return y if bias is None else y + bias.reshape(1, -1, *[1] * geometry.ndim)
 
 
 def input_gradient(dy: Array, w: Array, geometry: Geometry) -> Array:
     """Pull dy back to x. Convolution is linear in x, so any x will do; XLA drops the unused y."""
-    method = _method_to_differentiate(geometry)
-
-    def formula(dy: Array, w: Array) -> Array:
-        any_x = zeros_beside(geometry.x_shape, dy, w)
-        y, pull_back = jax.vjp(lambda x: method(x, w, geometry), any_x)
-        dx: Array = pull_back(vary_like(dy, y))[0]
-        return dx
-
-    return let_xla_divide(formula, dy, w, kept_axes=1)
+    method, any_x = _method_to_differentiate(geometry), jnp.zeros_like(dy, shape=geometry.x_shape)
+    _, pull_back = jax.vjp(lambda x: method(x, w, geometry), any_x)
+    dx: Array = pull_back(dy)[0]
+    return dx
 
 
 def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
     """Pull dy back to w, in which convolution is linear too."""
-    method = _method_to_differentiate(geometry)
-
-    def formula(x: Array, dy: Array) -> Array:
-        any_w = zeros_beside(geometry.w_shape, x, dy)
-        y, pull_back = jax.vjp(lambda w: method(x, w, geometry), any_w)
-        dw: Array = pull_back(vary_like(dy, y))[0]
-        return dw
-
-    return let_xla_divide(formula, x, dy, kept_axes=0)
+    method, any_w = _method_to_differentiate(geometry), jnp.zeros_like(dy, shape=geometry.w_shape)
+    _, pull_back = jax.vjp(lambda w: method(x, w, geometry), any_w)
+    dw: Array = pull_back(dy)[0]
+    return dw
 
 
 def bias_gradient(dy: Array) -> Array:
@@ -129,7 +117,7 @@ def loop_over_taps(x: Array, w: Array, geometry: Geometry, unroll: bool = False)
     def add_tap(y: Array, tap: tuple[Array, Array]) -> tuple[Array, None]:
         return y + term(padded, *tap), None
 
-    zeros = zeros_beside(geometry.y_shape, x, w)
+    zeros = jnp.zeros_like(x, shape=geometry.y_shape)
     y, _ = lax.scan(add_tap, zeros, (jnp.asarray(starts), weights), unroll=unroll)
     return y
 

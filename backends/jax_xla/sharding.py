@@ -1,4 +1,6 @@
-"""One formula on many devices, for each of JAX's three kinds of mesh axis.
+"""Runs a formula on many devices. The rest of the package can be read without this file.
+
+JAX has three kinds of mesh axis:
 
 Auto      XLA divides the work and adds the sums across devices. Nothing is needed here.
 Explicit  Every array's type says how it is split, and JAX refuses a step that is ambiguous.
@@ -6,6 +8,7 @@ Manual    Inside `shard_map` a formula sees one shard, whose type says if the de
 """
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import jax
@@ -13,10 +16,22 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec, auto_axes
 
-from convref.geometry import Shape
+
+def sharded(formula: Callable[..., Array], kept_axes: int) -> Callable[..., Array]:
+    """Let a formula of two arrays, and of any other arguments, run on any mesh."""
+
+    @wraps(formula)
+    def kernel(first: Array, second: Array, *others: Any) -> Array:
+        # Inside `shard_map`, autodiff would sum the gradient of an array that all devices share.
+        first, second = _vary_like(first, second), _vary_like(second, first)
+        return with_auto_axes(
+            lambda *pair: formula(*pair, *others), first, second, kept_axes=kept_axes
+        )
+
+    return kernel
 
 
-def let_xla_divide(formula: Callable[..., Array], *operands: Array, kept_axes: int) -> Array:
+def with_auto_axes(formula: Callable[..., Array], *operands: Array, kept_axes: int) -> Array:
     """Call a formula as if Explicit axes were Auto, and say only how its result is split.
 
     The result's first `kept_axes` axes are split as the first operand's, and the others are whole.
@@ -34,16 +49,7 @@ def let_xla_divide(formula: Callable[..., Array], *operands: Array, kept_axes: i
     return result
 
 
-def zeros_beside(shape: Shape, first: Array, second: Array) -> Array:
-    """Return zeros that, inside `shard_map`, may differ between devices as the operands may.
-
-    Plain zeros count as one value that all devices share, and autodiff would sum its gradient.
-    """
-    zero = jnp.zeros_like(first, shape=()) + jnp.zeros_like(second, shape=())
-    return jnp.broadcast_to(zero, shape)
-
-
-def vary_like(array: Array, other: Array) -> Array:
+def _vary_like(array: Array, other: Array) -> Array:
     """Return the array, typed inside `shard_map` as differing between devices where `other` may."""
     return array + jnp.zeros_like(other, shape=()) if _inside_shard_map() else array
 
@@ -55,7 +61,7 @@ def sum_over_devices(gradient: Array, operand: Any) -> Array:
     shared = jnp.broadcast_to(jnp.zeros_like(operand, gradient.dtype, shape=()), gradient.shape)
     # Adding hands each device a copy of `shared`, and the gradient of a copy is a sum.
     _, pull_back = jax.vjp(lambda shared: shared + gradient, shared)
-    total: Array = pull_back(vary_like(gradient, shared))[0]
+    total: Array = pull_back(_vary_like(gradient, shared))[0]
     return total
 
 

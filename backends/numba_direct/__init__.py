@@ -15,10 +15,10 @@ The others are tools: `vectors`, `memory`, `schedule`, `transposes`, `peak`, `ji
 `disk_cache` and `host`.
 """
 
-from typing import Any, final
+from typing import Any
 
 from convref import Backend, Description, Geometry
-from convref.convolution import Kernel
+from convref.backend import PreparedKernel
 from convref.dtypes import Array
 
 try:
@@ -26,26 +26,26 @@ try:
 except ImportError as error:
     raise ImportError(f"{error}; install or repair it with `pip install -U numba`") from error
 
-from ..numpy_im2col import NumpyBackend
+from ..numpy_im2col import chunked
 from . import elementwise, formulas, host, peak, sweep, weight_gradient
 from .grid import suits
 from .transposes import TransposingArrays
 
 
-@final
 class NumbaBackend(Backend):
-    """Register-tiled SIMD kernels, compiled for this processor and cached on disk."""
+    """Register-tiled SIMD kernels, compiled for this processor and cached on disk.
+
+    `winograd` and `fft` extend it, and leave to it what their algorithms do not cover.
+    """
 
     def __init__(self, threads: int | None = None) -> None:
         super().__init__(threads)
         self._tools = TransposingArrays(self.threads)
-        self._columns = NumpyBackend(threads=1)  # one, so that results do not depend on the count
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NumbaBackend, (self.threads,), {"name": self.name}  # a pickle names no internals
+        return type(self), (self.threads,), {"name": self.name}  # a pickle names no internals
 
-    def multiply_add_registers(self) -> int:
-        """Run at the machine's float32 peak for a moment, and return the operations done."""
+    def run_at_peak(self) -> int:
         return peak.multiply_add_registers(self.threads)
 
     def _arrays(self, *values: object) -> TransposingArrays:
@@ -61,18 +61,19 @@ class NumbaBackend(Backend):
         y: Array = self._prepare(w, bias, geometry.groups)(x, geometry)
         return y
 
-    def _prepare(self, w: Array, bias: Array | None, groups: int) -> Kernel:
-        direct, by_columns = sweep.prepare(w, bias, self.threads), self._columns._convolve
-        return lambda x, g: direct(x, g) if suits(g) else by_columns(x, w, bias, g)
+    def _prepare(self, w: Array, bias: Array | None, groups: int) -> PreparedKernel:
+        direct = sweep.prepare(w, bias, self.threads)
+        # im2col gets one thread, so that results do not depend on the count.
+        return lambda x, g: direct(x, g) if suits(g) else chunked.convolve(x, w, bias, g, 1)
 
     def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
         if not suits(geometry):
-            return self._columns._input_gradient(dy, w, geometry)
+            return chunked.input_gradient(dy, w, geometry, 1)
         return sweep.input_gradient(dy, w, geometry, self.threads)
 
     def _weight_gradient(self, x: Array, dy: Array, geometry: Geometry) -> Array:
         if not suits(geometry):
-            return self._columns._weight_gradient(x, dy, geometry)
+            return chunked.weight_gradient(x, dy, geometry, 1)
         return weight_gradient.weight_gradient(x, dy, geometry, self.threads)
 
     def _bias_gradient(self, dy: Array) -> Array:

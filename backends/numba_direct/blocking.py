@@ -14,7 +14,7 @@ from .grid import Placement, lay_out
 from .host import LEVEL_2_BYTES, lane_count
 from .memory import CACHE_LINE, ceil_div, round_up
 from .packing import runs_shape
-from .schedule import cut, useful_threads
+from .schedule import guided_schedule, useful_threads
 from .tiles import Tile, choose_tile
 
 PACKED_BYTES = LEVEL_2_BYTES // 2  # the rest of the cache is for weights and results
@@ -129,7 +129,7 @@ def plan_sweep(
         w_offsets=channel * w_step + tap,
         x_offsets=(channel * phases + source_phase[tap]) * pitch + grid.offset[tap],
         first_terms=np.r_[0, np.cumsum(np.bincount(target_phase))] * inputs,
-        cuts=cut(items, threads),
+        cuts=guided_schedule(items, threads),
     )
     return sweep, Needs(threads, tile, scratch, *runs)
 

@@ -19,7 +19,7 @@ from .blocking import COPY_COST
 from .host import VECTOR_BITS, lane_count
 from .jit import compiled_for, inline, kernel
 from .memory import ceil_div, flat_input, store_up_to
-from .schedule import claim, cut, run_on_threads, useful_threads
+from .schedule import claim, guided_schedule, run_on_threads, useful_threads
 from .vectors import lanes, load_masked, load_splat, prefetch, registers, splat, tail
 
 ROWS = 8
@@ -58,7 +58,7 @@ def _run(
     target = np.empty(shape, source.dtype)
     work = target.size // lane_count(target.itemsize) * (size * size + COPY_COST)
     threads = useful_threads(threads, work)
-    cuts = cut(prod(shape[:2]) * ceil_div(shape[2], ROWS), threads)
+    cuts = guided_schedule(prod(shape[:2]) * ceil_div(shape[2], ROWS), threads)
     sizes = source.shape[2:], shape[2:], corner, tuple(range(size))
     shared = target.ravel(), flat_input(source), w, bias, *sizes, cuts
 

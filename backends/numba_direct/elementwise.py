@@ -13,7 +13,7 @@ from .formulas import exp_of_negative
 from .host import lane_count
 from .jit import inline, kernel
 from .memory import flat_input, load_up_to, store_up_to
-from .schedule import claim, cut, run_on_threads, useful_threads
+from .schedule import claim, guided_schedule, run_on_threads, useful_threads
 from .vectors import Vector, lanes, load_splat, max_lanes, splat, sum_lanes, tail, where
 
 WORK_PER_VECTOR = 8  # in vector instructions, most of it spent waiting for memory
@@ -48,7 +48,7 @@ def softmax_gradient(y: Array, dy: Array, threads: int) -> Array:
 def _run(loop: Callable[..., None], like: Array, items: int, threads: int, *rest: object) -> Array:
     result = np.empty(like.shape, like.dtype)
     threads = useful_threads(threads, WORK_PER_VECTOR * like.size // lane_count(like.itemsize))
-    flat, cuts = result.reshape(-1), cut(items, threads)
+    flat, cuts = result.reshape(-1), guided_schedule(items, threads)
     run_on_threads(lambda counter: loop(cuts, counter, flat, *rest), threads)
     return result
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from convref import geometry
 from convref.dtypes import Array
 
 from .jit import inline
@@ -10,10 +11,7 @@ from .vectors import Vector, lanes, load, load_masked, store, store_masked
 CACHE_LINE = 64  # bytes
 
 
-@inline
-def ceil_div(size: int, block: int) -> int:
-    """Return how many blocks it takes to cover a size."""
-    return -(-size // block)
+ceil_div = inline(geometry.ceil_div)
 
 
 def round_up(size: int, block: int) -> int:

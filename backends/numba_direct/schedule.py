@@ -34,7 +34,7 @@ def useful_threads(threads: int, work: int, scratch_bytes: int = 0, input_bytes:
 
 
 @lru_cache(maxsize=256)
-def cut(items: int, threads: int, smallest: int = 1) -> Array:
+def guided_schedule(items: int, threads: int, smallest: int = 1) -> Array:
     """Return where pieces of `range(items)` begin and end. They shrink, so threads end together."""
     cuts = [0]
     while (left := items - cuts[-1]) > 0:

@@ -12,7 +12,7 @@ Each output is summed in one fixed order, so the result does not depend on the t
 import numpy as np
 
 from convref import Geometry
-from convref.convolution import Kernel
+from convref.backend import PreparedKernel
 from convref.dtypes import Array
 
 from . import depthwise
@@ -26,7 +26,7 @@ from .tiles import Tile, weighted_sums
 from .vectors import lanes, tail
 
 
-def prepare(w: Array, bias: Array | None, threads: int) -> Kernel:
+def prepare(w: Array, bias: Array | None, threads: int) -> PreparedKernel:
     """Return the forward pass for w (O, I, *kernel_size), which is read where it lies."""
     weights = flat_input(w), flat_input(np.zeros(len(w), w.dtype) if bias is None else bias)
 

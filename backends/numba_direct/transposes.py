@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from convref.arrays import Arrays
+from convref.backend import Arrays
 from convref.dtypes import Array, DType
 
 from .jit import inline, kernel
 from .memory import ceil_div, flat_input, load_up_to, store_up_to
-from .schedule import claim, cut, run_on_threads, useful_threads
+from .schedule import claim, guided_schedule, run_on_threads, useful_threads
 from .vectors import lanes, prefetch, registers, tail, transpose
 
 SMALLEST = 2**14  # numbers; below this NumPy's copy is as quick
@@ -38,7 +38,7 @@ class TransposingArrays(Arrays):
         result = np.empty(shape, stored.dtype)
         rows, columns = prod(shape[1:split]), prod(shape[split:])
         threads = useful_threads(self._threads, result.size)
-        cuts = cut(shape[0] * ceil_div(max(rows, columns), STRIP), threads)
+        cuts = guided_schedule(shape[0] * ceil_div(max(rows, columns), STRIP), threads)
         arguments = result.reshape(-1), flat_input(stored), rows, columns, cuts
         run_on_threads(lambda counter: _transpose_strips(*arguments, counter), threads)
         return result

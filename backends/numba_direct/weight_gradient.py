@@ -24,7 +24,7 @@ from .host import lane_count
 from .jit import inline, kernel
 from .memory import ceil_div, first_aligned, flat_input, load_up_to
 from .packing import clear, find_runs, gather
-from .schedule import claim, cut, run_on_threads, useful_threads
+from .schedule import claim, guided_schedule, run_on_threads, useful_threads
 from .tiles import Tile, dot_products
 from .vectors import lanes, splat, sum_lanes, tail
 
@@ -114,7 +114,7 @@ def bias_gradient(dy: Array, threads: int) -> Array:
     """dy (N, O, *output_size) -> db (O,)."""
     db = np.empty(dy.shape[1], dy.dtype)
     threads = useful_threads(threads, COPY_COST * dy.size // lane_count(dy.itemsize))
-    arguments = db, flat_input(dy), prod(dy.shape[2:]), cut(len(db), threads)
+    arguments = db, flat_input(dy), prod(dy.shape[2:]), guided_schedule(len(db), threads)
     run_on_threads(lambda counter: _sum_planes(*arguments, counter), threads)
     return db
 

@@ -7,16 +7,16 @@ from typing import final
 import numpy as np
 
 from convref import Geometry
-from convref.convolution import Kernel
+from convref.backend import PreparedKernel
 from convref.dtypes import Array
 from convref.geometry import Shape
 
-from ..fallback import DirectFallback
+from ..numba_direct import NumbaBackend
 from ..numba_direct.host import lane_count
 from ..numba_direct.memory import round_up
 from .filters import HEIGHT, transform_filters
 from .matrices import POINTS, TAPS
-from .patches import lay_out
+from .patches import place_patches
 from .sweep import correlate
 
 # These keep scratch within the limit. F(4×4) makes the weights four times larger.
@@ -25,8 +25,10 @@ SPARE_NUMBERS = 3 * 2**20  # beyond two copies of w: about 340 channels for F(4�
 
 
 @final
-class WinogradBackend(DirectFallback):
+class WinogradBackend(NumbaBackend):
     """F(2×2, 3×3) or F(4×4, 3×3) for the forward pass and dx, with stride and dilation 1."""
+
+    accuracy = "normwise"
 
     def algorithm(self, geometry: Geometry) -> str:
         return _name(patch_size(geometry, backward=False))
@@ -34,12 +36,8 @@ class WinogradBackend(DirectFallback):
     def gradient_algorithms(self, geometry: Geometry) -> tuple[str, str]:
         return _name(patch_size(geometry, backward=True)), "direct"
 
-    def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
-        y: Array = self._prepare(w, bias, geometry.groups)(x, geometry)
-        return y
-
-    def _prepare(self, w: Array, bias: Array | None, groups: int) -> Kernel:
-        direct = self.direct._prepare(w, bias, groups)
+    def _prepare(self, w: Array, bias: Array | None, groups: int) -> PreparedKernel:
+        direct = super()._prepare(w, bias, groups)
         offsets = np.zeros(len(w), w.dtype) if bias is None else bias
 
         @cache
@@ -49,8 +47,9 @@ class WinogradBackend(DirectFallback):
         def convolve(x: Array, geometry: Geometry) -> Array:
             if m := patch_size(geometry, backward=False):
                 y, corner = np.empty(geometry.y_shape, x.dtype), _corner(geometry, False)
-                if self._keeps(correlate(y, x, filters(m), offsets, corner, self.threads)):
+                if correlate(y, x, filters(m), offsets, corner, self.threads):
                     return y
+                self.fallbacks += 1
             result: Array = direct(x, geometry)
             return result
 
@@ -61,8 +60,9 @@ class WinogradBackend(DirectFallback):
             filters = transform_filters(w, geometry.groups, m, True, self.threads)
             dx, corner = np.empty(geometry.x_shape, w.dtype), _corner(geometry, True)
             no_bias = np.zeros(geometry.in_channels, w.dtype)
-            if self._keeps(correlate(dx, dy, filters, no_bias, corner, self.threads)):
+            if correlate(dx, dy, filters, no_bias, corner, self.threads):
                 return dx
+            self.fallbacks += 1
         return super()._input_gradient(dy, w, geometry)
 
 
@@ -76,7 +76,7 @@ def patch_size(geometry: Geometry, backward: bool) -> int | None:
     source, target = (geometry.x_shape, geometry.y_shape)[:: -1 if backward else 1]
 
     def multiplications(m: int) -> int:
-        patches = lay_out(source, target, _corner(geometry, backward), m).total
+        patches = place_patches(source, target, _corner(geometry, backward), m).total
         return (m + 2) ** 2 * round_up(patches, lane_count(4))  # a vector's idle lanes count too
 
     inputs, outputs = (shape[1] // geometry.groups for shape in (source, target))

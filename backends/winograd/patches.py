@@ -47,7 +47,7 @@ class Patches(NamedTuple):
     total: int
 
 
-def lay_out(source: Shape, target: Shape, corner: Shape, m: int) -> Patches:
+def place_patches(source: Shape, target: Shape, corner: Shape, m: int) -> Patches:
     """Cover a target (N, O, H, W). `corner` is the padding above and to the left of its source."""
     (batch, outputs, height, width), (top, left) = target, corner
     first, end = max(left, 0), min(left + source[3], width + 2)

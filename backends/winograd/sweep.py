@@ -23,12 +23,12 @@ from ..numba_direct.host import LEVEL_2_BYTES, lane_count
 from ..numba_direct.jit import compiled_for, inline, kernel, routine
 from ..numba_direct.memory import ceil_div, first_aligned, flat_input, round_up
 from ..numba_direct.packing import clear
-from ..numba_direct.schedule import claim, cut, run_on_threads, useful_threads
+from ..numba_direct.schedule import claim, guided_schedule, run_on_threads, useful_threads
 from ..numba_direct.tiles import weighted_sums
 from ..numba_direct.vectors import Vector, lanes, load_splat, splat, sum_lanes, tail
 from .filters import HEIGHT, WIDTH
 from .matrices import POINTS, derive
-from .patches import STRIP_FIELDS, Patches, find_strips, lay_out, mark_inside
+from .patches import STRIP_FIELDS, Patches, find_strips, mark_inside, place_patches
 from .transforms import Constants, inputs_across, inputs_down, outputs_across, outputs_down
 
 TILE = tuple(range(HEIGHT)), tuple(range(WIDTH))
@@ -36,7 +36,7 @@ ONE_COLUMN, TWO_COLUMNS = (TILE[0], (0,)), (TILE[0], (0, 1))  # for the last blo
 ZEROS = 16  # how many stand in for the inner kernel's bias: whole vectors, to keep alignment
 
 
-class Plan(NamedTuple):
+class Blocking(NamedTuple):
     """What the compiled loop nest knows about one pair of shapes."""
 
     patches: Patches
@@ -76,8 +76,8 @@ def correlate(
 @lru_cache(maxsize=128)
 def _plan(
     source: Shape, target: Shape, groups: int, corner: Shape, m: int, itemsize: int, threads: int
-) -> tuple[Plan, Needs]:
-    patches, vector, n = lay_out(source, target, corner, m), lane_count(itemsize), m + 2
+) -> tuple[Blocking, Needs]:
+    patches, vector, n = place_patches(source, target, corner, m), lane_count(itemsize), m + 2
     inputs, outputs, block = source[1] // groups, target[1] // groups, WIDTH * vector
     chunk = round_up(min(LEVEL_2_BYTES // 4 // (n * n * block * itemsize), outputs), HEIGHT)
     line_pitch = spread(block * m + 2 + vector, vector)
@@ -87,7 +87,7 @@ def _plan(
     items = ceil_div(patches.total, block) * groups * ceil_div(outputs, chunk)
     per_vector = n * n * groups * (inputs + COPY_COST) * (outputs + COPY_COST)
     threads = min(useful_threads(threads, ceil_div(patches.total, vector) * per_vector), items)
-    plan = Plan(
+    plan = Blocking(
         patches=patches,
         groups=groups,
         inputs=inputs,
@@ -99,7 +99,7 @@ def _plan(
         panel_pitch=n * n * inputs * HEIGHT,
         w_offsets=np.arange(inputs) * HEIGHT,
         value_offsets=np.arange(inputs) * block,
-        cuts=cut(items, threads),
+        cuts=guided_schedule(items, threads),
     )
     strips = block, STRIP_FIELDS
     return plan, Needs(threads, TILE, scratch, strips, strips)
@@ -119,7 +119,7 @@ def _loop_nest(m: int) -> Callable[..., float]:
         source: Array,
         filters: Array,
         bias: Array,
-        plan: Plan,
+        plan: Blocking,
         counter: Array,
         scratch: Array,
         source_table: Array,
@@ -172,7 +172,7 @@ def _inputs(
     lines: Array,
     group: int,
     count: int,
-    plan: Plan,
+    plan: Blocking,
     matrix: Constants,
     hands: Any,
     source: Array,
@@ -192,7 +192,7 @@ def _inputs(
 
 @routine
 def _products(
-    sums: Array, w: Array, values: Array, zeros: Array, channels: int, count: int, plan: Plan
+    sums: Array, w: Array, values: Array, zeros: Array, channels: int, count: int, plan: Blocking
 ) -> None:
     """One entry's matrix product, for some channels and `count` patches."""
     block, columns = WIDTH * lanes(w), ceil_div(count, lanes(w))
@@ -213,7 +213,7 @@ def _outputs(
     sums: Array,
     lines: Array,
     count: int,
-    plan: Plan,
+    plan: Blocking,
     matrix: Constants,
     target: Array,
     strips: Array,

@@ -10,9 +10,9 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from ..compare.selection import ORACLE
 from ..registry import backend_names, get_backend
 from ..testing.expectations.bounds import ELEMENTWISE_BOUNDS
+from ..testing.expectations.oracle import ORACLE
 from .contenders import TUNED_BACKEND, BackendContender, Contender
 from .filters import measure_filters
 from .launch import Request

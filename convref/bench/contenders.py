@@ -54,7 +54,7 @@ class BackendContender:
             "prepared": partial(prepared, x),
             "gradients": partial(be.convolve_gradient, x, w, dy, **options),
         }
-        if type(be)._prepare is Backend._prepare:
+        if not be.packs_weights:
             del calls["prepared"]  # it packs nothing, so this would time the same kernel twice
         if self.name == TUNED_BACKEND:
             if layer.geometry.ndim <= len(SPATIAL_LETTERS):

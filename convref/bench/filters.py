@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from ..compare.measuring import Trial, trial_of
 from ..dtypes import Array
 from ..filtering import apply_filter
 from ..registry import get_backend
-from ..testing import Expectation, NaiveWork
+from ..testing import Expectation
 from ..testing.expectations.bounds import TRANSFORM_ROUNDINGS, unit_roundoff
+from ..testing.expectations.expectation import NaiveWork
 from .contenders import TUNED_BACKEND
-from .measure import Entry, fault_of, verify_and_time
+from .measure import measure
 from .results import FILTER, Record
 
 PHOTO = "5x5 on a 12 MP photo"
@@ -27,13 +29,13 @@ FFT_BACKEND, NDIMAGE, SIGNAL = "fft", "ndimage", ("fftconvolve", "oaconvolve")
 def measure_filters(names: Sequence[str], threads: int, rounds: int) -> Iterator[Record]:
     """Time `apply_filter` and the `fft` backend, if their backends are among the names."""
     if TUNED_BACKEND in names:
-        yield from verify_and_time(_photo(threads), rounds)
+        yield from measure(_photo(threads), rounds)
     for subject in LARGE_KERNELS if FFT_BACKEND in names else ():
         with import_module("scipy.fft").set_workers(threads):
-            yield from verify_and_time(_large_kernel(subject, threads), rounds)
+            yield from measure(_large_kernel(subject, threads), rounds)
 
 
-def _photo(threads: int) -> list[Entry]:
+def _photo(threads: int) -> dict[Record, Trial]:
     rng, backend = np.random.default_rng(0), get_backend(TUNED_BACKEND, threads=threads)
     photo, kernel = rng.random((3000, 4000, 3), np.float32), rng.random((5, 5), np.float32)
     correlate = partial(import_module("scipy.ndimage").correlate, weights=kernel[..., None])
@@ -42,10 +44,10 @@ def _photo(threads: int) -> list[Entry]:
         NDIMAGE: partial(correlate, photo),
     }
     wide = correlate(photo.astype(np.float64))
-    return _entries(PHOTO, calls, _expectation(wide, photo, kernel, kernel.size + 2))
+    return _trials(PHOTO, calls, _expectation(wide, photo, kernel, kernel.size + 2))
 
 
-def _large_kernel(subject: str, threads: int) -> list[Entry]:
+def _large_kernel(subject: str, threads: int) -> dict[Record, Trial]:
     rng, signal = np.random.default_rng(0), import_module("scipy.signal")
     x, w = (rng.standard_normal(shape, np.float32) for shape in LARGE_KERNELS[subject])
 
@@ -56,7 +58,7 @@ def _large_kernel(subject: str, threads: int) -> list[Entry]:
     calls = {FFT_BACKEND: partial(convolve, fft, x), TUNED_BACKEND: partial(convolve, direct, x)}
     calls |= {name: partial(getattr(signal, name), x, np.flip(w), "same") for name in SIGNAL}
     wide = signal.fftconvolve(x.astype(np.float64), np.flip(w).astype(np.float64), "same")
-    return _entries(subject, calls, _expectation(wide, x, w, TRANSFORM_ROUNDINGS))
+    return _trials(subject, calls, _expectation(wide, x, w, TRANSFORM_ROUNDINGS))
 
 
 def _expectation(wide: Array, x: Array, w: Array, roundings: int) -> Expectation:
@@ -65,6 +67,7 @@ def _expectation(wide: Array, x: Array, w: Array, roundings: int) -> Expectation
     return Expectation("y", wide, np.full(wide.shape, allowed), x.dtype, NaiveWork(0, 0, 1))
 
 
-def _entries(subject: str, calls: dict[str, Any], expectation: Expectation) -> list[Entry]:
-    fault = partial(fault_of, expectation)
-    return [Entry(Record(subject, FILTER, name), call, fault) for name, call in calls.items()]
+def _trials(subject: str, calls: dict[str, Any], expectation: Expectation) -> dict[Record, Trial]:
+    return {
+        Record(subject, FILTER, name): trial_of(call, expectation) for name, call in calls.items()
+    }

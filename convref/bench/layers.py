@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from math import prod
 
+from ..front.options import Options, Padding, PerAxis, freeze_options
+from ..front.plan import plan_convolution
 from ..geometry import Geometry, Shape
-from ..options import Options, Padding, PerAxis, freeze_options
-from ..plan import plan_convolution
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from ..compare.measuring import time_once
 from ..registry import BackendUnavailableError, get_backend
 from .contenders import TUNED_BACKEND
 from .results import Machine
-from .timing import time_once, wait_until_idle
+from .timing import wait_until_idle
 
 PACKAGES = ("convref", "numpy", "numba", "jax", "torch", "onnxruntime")
 TRIES = 10
@@ -34,12 +34,12 @@ def describe_machine(threads: int) -> Machine:
 def measure_peaks(machine: Machine) -> Machine:
     """Try for higher peaks. Call it throughout a run, since a shared machine has slow spells."""
     try:
-        backend: Any = get_backend(TUNED_BACKEND, threads=machine.threads)
+        backend = get_backend(TUNED_BACKEND, threads=machine.threads)
     except BackendUnavailableError:
         return machine
     wait_until_idle()
     x = np.ones(2**22, np.float32)
-    tries = [time_once(backend.multiply_add_registers) for _ in range(TRIES)]
+    tries = [time_once(backend.run_at_peak) for _ in range(TRIES)]
     gflops = max(flops / seconds for flops, seconds in tries) / 1e9
     gigabytes = 2 * x.nbytes / min(time_once(lambda: backend.negate(x))[1] for _ in tries) / 1e9
     return replace(

@@ -1,15 +1,16 @@
-"""Verify every contender's result, and then time those that are right."""
+"""The records of a layer, and of an elementwise operation."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..compare.selection import ORACLE
+from ..compare.measuring import Trial, trial_of, verify_and_time
 from ..registry import get_backend
 from ..testing import (
+    Comparison,
     Expectation,
     expect_convolution,
     expect_elementwise,
@@ -17,21 +18,14 @@ from ..testing import (
     sparse_dy,
 )
 from ..testing.expectations.elementwise import operand_names
+from ..testing.expectations.oracle import ORACLE
 from .contenders import Contender, Operands
 from .layers import Layer
 from .results import ELEMENTWISE, Record, passes_of
-from .timing import Call, interleave, scratch_bytes, time_once
+from .timing import interleave, scratch_bytes
 
 ELEMENTWISE_SHAPE = (4096, 1024)
 NAIVE_BUDGET = 100_000  # terms for each expectation; a sum over taps gives the other entries
-
-
-class Entry(NamedTuple):
-    """A call, its record so far, and a function that returns what is wrong with its result."""
-
-    record: Record
-    call: Call
-    fault: Callable[[Any], str | None]
 
 
 def draw_operands(layer: Layer) -> Operands:
@@ -54,17 +48,16 @@ def measure_layer(layer: Layer, contenders: Sequence[Contender], rounds: int) ->
     dx = expect_gradients(x, w, dy, wrt="x", **options).dx
     _, dw, db = expect_gradients(x, w, sparse.dy, wrt=("w", "bias"), **options)
 
-    def fault(contender: Contender, task: str, result: Any) -> str | None:
+    def compare(contender: Contender, task: str, result: Any) -> Iterator[Comparison]:
         if task != "gradients":
             pairs = [(expected_y(np.float64 if task == "float64" else np.float32), result)]
         else:  # the sums of dw and db are too long for their bound to mean much on a dense dy
             _, short_dw, short_db = contender.layer_calls(layer, sparse)[task]()
             pairs = [(dx, result[0]), (dw, short_dw), (db, short_db)]
-        faults = (fault_of(right.under(contender.accuracy), actual) for right, actual in pairs)
-        return next(filter(None, faults), None)
+        return (right.under(contender.accuracy).compare(actual) for right, actual in pairs)
 
     seconds = expected_y(np.float32).naive.estimated_seconds
-    records, entries = [Record(layer.name, "forward", ORACLE, seconds, estimated=True)], []
+    records, trials = [Record(layer.name, "forward", ORACLE, seconds, estimated=True)], {}
     for contender in contenders:
         for task, call in contender.layer_calls(layer, operands).items():
             method = contender.algorithm(layer, task)
@@ -72,8 +65,8 @@ def measure_layer(layer: Layer, contenders: Sequence[Contender], rounds: int) ->
             if (contender.accuracy, method) == ("normwise", "direct"):
                 records.append(replace(record, fallback=True))
             else:
-                entries.append(Entry(record, call, partial(fault, contender, task)))
-    records += verify_and_time(entries, rounds)
+                trials[record] = Trial(call, partial(compare, contender, task))
+    records += measure(trials, rounds)
     flops = layer.geometry.flops
     return [
         replace(each, gflops=passes_of(each.task) * flops / each.seconds / 1e9)
@@ -92,41 +85,25 @@ def measure_operation(operation: str, contenders: Sequence[Contender], rounds: i
     if operation.endswith("_gradient"):
         forward = getattr(get_backend("numpy"), operation.removesuffix("_gradient"))
         operands[0] = forward(operands[0])
-    fault = partial(fault_of, expect_elementwise(operation, *operands))
-    entries = [
-        Entry(Record(operation, ELEMENTWISE, contender.name), call, fault)
+    expectation = expect_elementwise(operation, *operands)
+    trials = {
+        Record(operation, ELEMENTWISE, contender.name): trial_of(call, expectation)
         for contender in contenders
         if (call := contender.elementwise_call(operation, *operands))
-    ]
-    return list(verify_and_time(entries, rounds))
+    }
+    return measure(trials, rounds)
 
 
-def verify_and_time(entries: Sequence[Entry], rounds: int) -> Iterator[Record]:
-    """Yield each entry's record: with its times if its result is right, else with the fault."""
-    problems, first_seconds = {}, {}
-    for record, call, fault in entries:
-        try:
-            result, first_seconds[record] = time_once(call)
-            problems[record] = fault(result)
-        except Exception as error:  # a crash is a finding, and the others still run
-            problems[record] = f"raised {type(error).__name__}: {str(error).partition(chr(10))[0]}"
-
-    timings = interleave({e.record: e.call for e in entries if not problems[e.record]}, rounds)
-    for record, call, _ in entries:
-        if record not in timings:
-            yield replace(record, problem=problems[record])
-            continue
-        seconds, spread = timings[record]
-        yield replace(
+def measure(trials: Mapping[Record, Trial], rounds: int) -> list[Record]:
+    """Fill in each record: with its times if its result is right, else with the fault."""
+    return [
+        replace(
             record,
-            seconds=seconds,
-            spread=spread if rounds > 1 else None,
-            compile_seconds=max(first_seconds[record] - seconds, 0),
-            scratch_bytes=scratch_bytes(call),
+            seconds=found.seconds,
+            spread=found.spread if rounds > 1 else None,
+            compile_seconds=found.compile_seconds,
+            scratch_bytes=None if found.problem else scratch_bytes(trials[record].call),
+            problem=found.problem,
         )
-
-
-def fault_of(expectation: Expectation, result: Any) -> str | None:
-    """Return the first way in which a result is wrong, if any."""
-    mismatch = expectation.compare(result).mismatch
-    return None if mismatch is None else str(mismatch)
+        for record, found in verify_and_time(trials, partial(interleave, rounds=rounds)).items()
+    ]

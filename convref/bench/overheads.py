@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from functools import partial
 from tempfile import TemporaryDirectory
 
+from ..compare.measuring import time_once, trial_of
 from ..testing import expect_convolution
 from .contenders import BackendContender
 from .layers import Layer
-from .measure import NAIVE_BUDGET, Entry, draw_operands, fault_of, verify_and_time
+from .measure import NAIVE_BUDGET, draw_operands, measure
 from .results import OVERHEAD, Record
-from .timing import interleave, time_once
+from .timing import interleave
 
 TINY = Layer("tiny", (1, 1, 8, 8), (1, 1, 3, 3))
 SMALL = Layer("small", (4, 32, 40, 40), (32, 32, 3, 3), padding=1)
@@ -26,17 +27,17 @@ assert (convref.get_backend({name!r}).convolve(x, w) == 72).all()
 """
 
 
-def measure_calls(contender: BackendContender, rounds: int) -> Iterator[Record]:
+def measure_calls(contender: BackendContender, rounds: int) -> list[Record]:
     """Time a tiny layer, and a small one beside two that are ten times its size."""
-    entries = []
+    trials = {}
     for layer in (TINY, SMALL, TEN_TIMES_THE_BATCH, TEN_TIMES_THE_IMAGE):
         operands = draw_operands(layer)
         expectation = expect_convolution(*operands[:3], budget=NAIVE_BUDGET, **layer.options)
         calls = contender.layer_calls(layer, operands)
         for task in ("forward", "prepared") if layer is TINY else ("forward",):
             record = Record(f"{layer.name}, {task}", OVERHEAD, contender.name)
-            entries.append(Entry(record, calls[task], partial(fault_of, expectation)))
-    return verify_and_time(entries, rounds)
+            trials[record] = trial_of(calls[task], expectation)
+    return measure(trials, rounds)
 
 
 def measure_start_up(name: str, rounds: int) -> Iterator[Record]:

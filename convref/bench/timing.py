@@ -6,26 +6,21 @@ import time
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+
+from ..compare.measuring import Timing, time_once
 
 Call = Callable[[], Any]
 Key = TypeVar("Key", bound=Hashable)
 
-VISIT_SECONDS = 0.01
+ROUND_SECONDS = 0.01
 SPARE_BYTES = 2**28
 LONG_CALL = 0.05  # seconds; such a call averages out its own noise, and needs fewer rounds
 FEWEST_ROUNDS = 3
 IDLE_WINDOW = 0.004
 LONGEST_WAIT = 0.4
-
-
-class Timing(NamedTuple):
-    """The median of the rounds, and half their range as a share of it."""
-
-    seconds: float
-    spread: float
 
 
 def interleave(calls: Mapping[Key, Call], rounds: int) -> dict[Key, Timing]:
@@ -37,18 +32,11 @@ def interleave(calls: Mapping[Key, Call], rounds: int) -> dict[Key, Timing]:
             if len(samples[key]) >= FEWEST_ROUNDS and min(samples[key]) > LONG_CALL:
                 continue
             wait_until_idle()
-            samples[key].append(_visit(call))
+            samples[key].append(_one_round(call))
     return {
         key: Timing(median(times), (max(times) - min(times)) / 2 / median(times))
         for key, times in samples.items()
     }
-
-
-def time_once(call: Call) -> tuple[Any, float]:
-    """Return a call's result and its seconds."""
-    start = time.perf_counter()
-    result = call()
-    return result, time.perf_counter() - start
 
 
 def wait_until_idle() -> None:
@@ -66,12 +54,12 @@ def _touch_free_memory() -> None:
     np.ones(SPARE_BYTES, np.uint8)
 
 
-def _visit(call: Call) -> float:
+def _one_round(call: Call) -> float:
     # The first call wakes the threads and warms the caches. That is noise only in a long call.
     times = [time_once(call)[1]]
     if times[0] > LONG_CALL:
         return times[0]
-    while len(times) < 3 or sum(times) < VISIT_SECONDS:
+    while len(times) < 3 or sum(times) < ROUND_SECONDS:
         times.append(time_once(call)[1])
     return median(times[1:])
 

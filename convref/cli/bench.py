@@ -39,7 +39,7 @@ def bench(
     dilation: DilationOption = "1",
     groups: GroupsOption = 1,
     backend: BackendsOption = None,
-    threads: Annotated[int | None, typer.Option(metavar="N", help="For every library.")] = None,
+    threads: Annotated[int | None, typer.Option(metavar="N", help="For every ")] = None,
     rounds: Annotated[int, typer.Option(metavar="N", help="Turns that each call takes.")] = 5,
     plot: Annotated[Path | None, typer.Option(metavar="PATH", help=PLOT_HELP)] = None,
     as_json: JsonOption = False,
@@ -47,22 +47,21 @@ def bench(
     """Verify and time the backends beside the peers: torch, torch-nhwc and onnxruntime.
 
     The exit status is 0 if every result is right, 1 if one is wrong, and 2 for bad input.
-    A missed speed target does not change it.
     """
-    from .. import bench as library
-    from ..bench.launch import default_threads
+    from ..bench import LAYERS
+    from ..bench.launch import PARTS, Request, default_threads, run_benchmark
     from .bench_report import print_results
 
     with one_line_errors():
         own = _own_layer(x_shape, w_shape, stride, padding, dilation, groups)
-        known = [*library.LAYERS, *library.PARTS]
+        known = [*LAYERS, *PARTS]
         chosen = parse_names(names) or ([] if own else known)
         for name in chosen:
             if name not in known:
                 raise ValueError(f"nothing is named {name!r}; there are {', '.join(known)}")
-        request = library.Request(
-            layers=[library.LAYERS[name] for name in chosen if name in library.LAYERS] + own,
-            parts=[name for name in chosen if name in library.PARTS],
+        request = Request(
+            layers=[LAYERS[name] for name in chosen if name in LAYERS] + own,
+            parts=[name for name in chosen if name in PARTS],
             contenders=parse_names(backend),
             threads=default_threads() if threads is None else threads,
             rounds=rounds,
@@ -71,14 +70,13 @@ def bench(
             _check_plot(plot, bool(request.layers))
         try:
             with progress() as show_progress:
-                results = library.run_benchmark(request, show_progress)
+                results = run_benchmark(request, show_progress)
         except ChildProcessError as error:
             say(f"convref: {error}", stderr=True)
             raise typer.Exit(EXIT_DISAGREEMENT) from None
 
     if as_json:
-        standing = [each._asdict() | {"met": each.met} for each in library.targets(results)]
-        print_json(asdict(results) | {"targets": standing})
+        print_json(asdict(results))
     else:
         print_results(results)
     if plot is not None:

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from ..bench import LAYERS, Record, Results, targets
+from ..bench import Record, Results
 from .output import cell, duration, new_table, print_table, say
 
 SHORTEST_COMPILE = 0.05  # seconds; less than this is cold memory and noise
@@ -13,7 +13,7 @@ MiB: the scratch memory of one call. compile: the first call's extra time."""
 
 
 def print_results(results: Results) -> None:
-    """Print a table for each layer and part, then the targets and the machine."""
+    """Print a table for each layer and part, then the machine."""
     layers = {layer.name: layer for layer in results.layers}
 
     def section(record: Record) -> str:
@@ -29,7 +29,6 @@ def print_results(results: Results) -> None:
         say()
     for line in LEGEND.splitlines():
         say(line)
-    _print_targets(results)
     _print_machine(results)
     for reason in results.left_out.values():
         say(reason)
@@ -60,19 +59,6 @@ def _print_part(name: str, records: list[Record]) -> None:
     for each in records:
         table.add_row(*map(cell, (each.subject, each.contender, *_time(each), *_costs(each))))
     print_table(table)
-
-
-def _print_targets(results: Results) -> None:
-    if standing := targets(results):
-        table = new_table(["target"], ["here", "goal", ""])
-        for each in standing:
-            figures = f"{each.measured:.3g} {each.unit}", f"{each.relation} {each.goal:g}"
-            verdict = cell("met") if each.met else cell("missed", "yellow")
-            table.add_row(cell(each.what), *map(cell, figures), verdict)
-        say()
-        print_table(table)
-        if [layer.name for layer in results.layers] != list(LAYERS) or results.machine.threads != 2:
-            say("The goals are for all the built-in layers on two threads, which this run was not.")
 
 
 def _print_machine(results: Results) -> None:

@@ -1,5 +1,6 @@
 """`convref check`: the checker on a file, a module or a backend, in a child process."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -48,11 +49,10 @@ def check(
     import, or is incomplete.
     """
     from ..testing.isolation.isolated import check_isolated
+    from ..testing.settings import Settings
 
     with one_line_errors():
-        run = check_isolated(
-            code,
-            gradient=gradient,
+        settings = Settings(
             op=op,
             ndim=ndim,
             skip=parse_names(skip),
@@ -63,9 +63,9 @@ def check(
             seed=seed,
             max_terms=max_terms,
             accuracy=accuracy,
-            timeout=timeout,
-            on_timeout=lambda: say(f"Stopped the code after --timeout {timeout:g}.", stderr=True),
         )
+        on_timeout = partial(say, f"Stopped the code after --timeout {timeout:g}.", stderr=True)
+        run = check_isolated(code, gradient, settings, timeout, on_timeout)
     if as_json:
         print_json(run.report.to_dict() | {"load_error": run.load_error, "output": run.output})
     else:

@@ -43,12 +43,16 @@ def compare(
 
     The exit status is 0 if all agree, 1 if one disagrees or crashes, and 2 for bad input.
     """
-    from .. import compare as library
+    from ..compare.job import make_job
+    from ..compare.kernels import kernel_file
+    from ..compare.run import compare_backends
+    from ..compare.saving import check_destination, save_output
+    from ..compare.selection import choose_backends
     from .compare_report import as_document, print_report
 
     source = None if file is None else Path(file)
     with one_line_errors():
-        job = library.make_job(
+        job = make_job(
             source,
             kernel,
             stride=parse_per_axis("--stride", stride),
@@ -57,10 +61,10 @@ def compare(
             dtype=dtype,
         )
         if save is not None:
-            library.check_destination(Path(save), job, [source, library.kernel_file(kernel)])
+            check_destination(Path(save), job, [source, kernel_file(kernel)])
         with progress() as show_progress:
-            selection = library.choose_backends(parse_names(backend))
-            report = library.compare_backends(job, selection, show_progress)
+            selection = choose_backends(parse_names(backend))
+            report = compare_backends(job, selection, show_progress)
 
     if as_json:
         print_json(as_document(job, selection, report))
@@ -68,7 +72,7 @@ def compare(
         print_report(job, selection, report)
     if save is not None:
         with one_line_errors():
-            how = library.save_output(Path(save), job, report.output)
+            how = save_output(Path(save), job, report.output)
         say(f"Saved {save}: {how}.", stderr=as_json)
     if not report.agrees:
         raise typer.Exit(EXIT_DISAGREEMENT)

@@ -5,16 +5,18 @@ from typing import Any
 
 from rich.text import Text
 
-from ..compare import Job, Measurement, Report, Selection
+from ..compare.job import Job
 from ..compare.operations import elementwise_shape
-from ..compare.selection import ORACLE
+from ..compare.run import Row, Summary
+from ..compare.selection import Selection
 from ..geometry import Shape
+from ..testing.expectations.oracle import ORACLE
 from .output import cell, duration, new_table, print_table, say
 
 NOISE_SECONDS = 0.005
 
 
-def as_document(job: Job, selection: Selection, report: Report) -> dict[str, Any]:
+def as_document(job: Job, selection: Selection, report: Summary) -> dict[str, Any]:
     """Return the report as plain values."""
     return {
         "agrees": report.agrees,
@@ -25,24 +27,24 @@ def as_document(job: Job, selection: Selection, report: Report) -> dict[str, Any
         "elementwise_shape": elementwise_shape(job.x.size),
         "backends": _names(selection),
         "left_out": selection.left_out,
-        "results": [{**asdict(each), "agrees": not each.problem} for each in report.measurements],
+        "results": [{**asdict(each), "agrees": not each.problem} for each in report.rows],
     }
 
 
-def print_report(job: Job, selection: Selection, report: Report) -> None:
+def print_report(job: Job, selection: Selection, report: Summary) -> None:
     """Print what was run, the table, and the verdict."""
     _print_job(job)
     say()
     table = new_table(
         ["operation", "backend", "agrees"], ["error/bound", "time", "speed-up", "compile"]
     )
-    for measurement in report.measurements:
-        table.add_row(*_row(measurement))
+    for row in report.rows:
+        table.add_row(*_row(row))
     print_table(table)
     say()
     say("error/bound: the worst error as a share of the allowed one; up to 1 agrees.")
     say("compile: the first call's extra time, cold memory included; - if too small.")
-    if any(each.estimated for each in report.measurements):
+    if any(each.estimated for each in report.rows):
         say("~: an estimate, since naive computed a sample; a sum over taps gave the rest.")
     _print_algorithms(report)
     for reason in selection.left_out.values():
@@ -51,10 +53,10 @@ def print_report(job: Job, selection: Selection, report: Report) -> None:
     _print_verdict(selection, report)
 
 
-def _print_algorithms(report: Report) -> None:
-    if any(each.algorithm == "direct" for each in report.measurements):
+def _print_algorithms(report: Summary) -> None:
+    if any(each.algorithm == "direct" for each in report.rows):
         say("*: this ran on a direct kernel, not by the backend's own algorithm.")
-    for each in report.measurements:
+    for each in report.rows:
         if each.algorithm not in (None, "direct"):
             say(f"{each.backend} ran {each.operation} by {each.algorithm}, to the normwise bound.")
 
@@ -79,10 +81,12 @@ def _size(shape: Shape) -> str:
     return f"({','.join(map(str, shape))})"
 
 
-def _row(each: Measurement) -> list[Text]:
+def _row(each: Row) -> list[Text]:
     about = "~" if each.estimated else ""
     if each.seconds is None:
-        return [cell(each.operation), cell(each.backend), cell("CRASHED", "bold red")]
+        verdict = "CRASHED" if each.share_of_bound is None else "NO"
+        share = "" if each.share_of_bound is None else _share(each.share_of_bound)
+        return [cell(each.operation), cell(each.backend), cell(verdict, "bold red"), cell(share)]
     if each.share_of_bound is None or each.speedup is None:  # naive itself
         texts = [each.backend, "reference", "", about + duration(each.seconds)]
         return [cell(each.operation, "bold"), *map(cell, texts)]
@@ -91,7 +95,7 @@ def _row(each: Measurement) -> list[Text]:
     return [
         cell(each.operation, "dim"),
         cell(each.backend + "*" * (each.algorithm == "direct")),
-        cell("NO", "bold red") if each.problem else cell("yes", "green"),
+        cell("yes", "green"),
         cell(_share(each.share_of_bound)),
         cell(duration(each.seconds)),
         cell(about + (f"{each.speedup:,.0f}x" if each.speedup >= 10 else f"{each.speedup:.2g}x")),
@@ -105,9 +109,9 @@ def _share(share: float) -> str:
     return f"{share:.3f}" if 0 < share < 100 else f"{share:.2g}"
 
 
-def _print_verdict(selection: Selection, report: Report) -> None:
+def _print_verdict(selection: Selection, report: Summary) -> None:
     names = _names(selection)
-    failures = [each for each in report.measurements if each.problem]
+    failures = [each for each in report.rows if each.problem]
     for each in failures:
         say(f"FAILED {each.operation} on {each.backend}: {each.problem}")
     if failures:

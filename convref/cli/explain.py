@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..files import replacing
-from ..options import PADDING_MODES, Options
+from ..compare.files import replacing
+from ..front.options import PADDING_MODES, Options
 from .options import (
     DilationOption,
     GroupsOption,

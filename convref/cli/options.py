@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..options import PADDING_NAMES, Padding, PerAxis
+from ..front.options import PADDING_NAMES, Padding, PerAxis
 
 BackendsOption = Annotated[
     list[str] | None,

@@ -1,26 +1,10 @@
-"""Runs every operation on several backends, and reports agreement with naive and speed.
+"""`convref compare`: runs every operation on several backends, for agreement and for speed.
 
->>> job = make_job(kernel="sobel-x")
->>> compare_backends(job, choose_backends(["numpy"])).agrees
-True
+job         from a user's file and kernel to one convolution
+reading     the file, by way of `source` and `images`
+kernels     the kernel, by way of `notation`
+operations  the calls to make, and what each should return
+measuring   verifying a call and then timing it, for the benchmark too
+run         all of that on each backend in `selection`
+saving      the output, by way of `images` and `files`
 """
-
-from .job import Job, make_job
-from .kernels import NAMED_KERNELS, kernel_file
-from .run import Measurement, Report, compare_backends
-from .saving import check_destination, save_output
-from .selection import Selection, choose_backends
-
-__all__ = [
-    "NAMED_KERNELS",
-    "Job",
-    "Measurement",
-    "Report",
-    "Selection",
-    "check_destination",
-    "choose_backends",
-    "compare_backends",
-    "kernel_file",
-    "make_job",
-    "save_output",
-]

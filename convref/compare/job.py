@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from ..dtypes import Array, DType
+from ..front.options import Options, Padding, PerAxis, freeze_options
+from ..front.plan import plan_convolution
 from ..geometry import Geometry
-from ..options import Options, Padding, PerAxis, freeze_options
-from ..plan import plan_convolution
 from ..shapes import at_least_nd
 from .kernels import NAMED_KERNELS, read_kernel
 from .limits import check_geometry, check_magnitudes, check_values

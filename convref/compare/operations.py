@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backend import Backend
-from ..convolution import GRADIENT_NAMES
 from ..dtypes import Array
+from ..front.convolution import GRADIENT_NAMES
 from ..registry import get_backend
 from ..testing import (
     Expectation,

@@ -11,11 +11,11 @@ import numpy as np
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
 from ..dtypes import Array, check_dtype
-from .fits import read_fits
-from .images import read_image
+from .images.fits import read_fits
+from .images.rasters import read_image
+from .images.tiff import read_tiff
 from .limits import MAX_VALUES, TooLargeError, check_values
 from .source import Source, UnsupportedError
-from .tiff import read_tiff
 
 NPY_PREFIX = np.lib.format.MAGIC_PREFIX
 EIGHT_BIT_FORMATS = {b"\xff\xd8": "JPEG", b"8B": "PSD"}  # Pillow does not know their deep forms

@@ -1,24 +1,26 @@
 """Times each operation on each backend, and checks its result against naive's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from time import perf_counter
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ..backend import Backend
 from ..dtypes import Array
 from ..testing import Expectation
+from ..testing.expectations.oracle import ORACLE
 from .job import Job
+from .measuring import Timing, time_once, trial_of, verify_and_time
 from .operations import GRADIENTS, OPERATION_NAMES, Operation, operations
-from .selection import ORACLE, Selection
+from .selection import Selection
 
 MAX_REPEATS = 10
 REPEAT_FOR_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
-class Measurement:
+class Row:
     """One operation on one backend. What could not be measured is `None`.
 
     Attributes:
@@ -43,48 +45,45 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class Report:
+class Summary:
     """What a comparison found.
 
     Attributes:
-        measurements: For each operation, naive's and then each other backend's.
+        rows: For each operation, naive's and then each other backend's.
         output: The convolution's right result, channels first.
     """
 
-    measurements: list[Measurement]
+    rows: list[Row]
     output: Array
 
     @property
     def agrees(self) -> bool:
         """Whether every call returned, with a result inside its bound."""
-        return not any(each.problem for each in self.measurements)
+        return not any(each.problem for each in self.rows)
 
 
 def compare_backends(
     job: Job,
     selection: Selection,
     show_progress: Callable[[str, int, int], None] = lambda step, done, total: None,
-) -> Report:
+) -> Summary:
     """Run a job's operations. `show_progress(step, done, total)` is called before each step."""
     total = len(OPERATION_NAMES) * (1 + len(selection.backends))
-    measurements: list[Measurement] = []
+    rows: list[Row] = []
     for operation in operations(job):
-        show_progress(f"{operation.name} on {ORACLE}", len(measurements), total)
+        show_progress(f"{operation.name} on {ORACLE}", len(rows), total)
         expectation = operation.expect()
         expectation.check_bound()
-        measurements.append(_measure_oracle(operation, expectation))
+        seconds, sampled = expectation.naive.estimated_seconds, expectation.naive.fraction < 1
+        rows.append(Row(operation.name, ORACLE, seconds=seconds, estimated=sampled))
         for backend in selection.backends:
-            show_progress(f"{operation.name} on {backend.name}", len(measurements), total)
-            fallbacks = backend.fallbacks
-            measurement = _measure(operation, backend, expectation)
-            fell_back = backend.fallbacks > fallbacks
-            algorithm = "direct" if fell_back else _algorithm(job, operation, backend)
-            measurements.append(replace(measurement, algorithm=algorithm))
+            show_progress(f"{operation.name} on {backend.name}", len(rows), total)
+            rows.append(_measure(job, operation, backend, expectation))
         if operation.name == "convolve":
             with np.errstate(over="ignore"):
                 output = expectation.values.astype(job.x.dtype)
         del expectation  # several times the input's size: free it before the next is made
-    return Report(measurements, output)
+    return Summary(rows, output)
 
 
 def _algorithm(job: Job, operation: Operation, backend: Backend) -> str | None:
@@ -96,43 +95,28 @@ def _algorithm(job: Job, operation: Operation, backend: Backend) -> str | None:
     return methods.get(operation.name, "direct")
 
 
-def _measure_oracle(operation: Operation, expectation: Expectation) -> Measurement:
-    work = expectation.naive
-    return Measurement(
-        operation.name, ORACLE, seconds=work.estimated_seconds, estimated=work.fraction < 1
-    )
-
-
-def _measure(operation: Operation, backend: Backend, expectation: Expectation) -> Measurement:
-    try:
-        start = perf_counter()
-        result = operation.call(backend)
-        first_call = perf_counter() - start
-        comparison = expectation.under(backend.accuracy).compare(result)
-        del result
-        seconds = _fastest_call(operation, backend)
-    except Exception as error:  # a crash is a finding, and the other backends still run
-        first_line, _, _ = str(error).strip().partition("\n")
-        problem = f"raised {type(error).__name__}: {first_line}"
-        return Measurement(operation.name, backend.name, problem=problem)
-
-    wrong = f"{comparison.mismatch} ({comparison.wrong:,} of {expectation.values.size:,} wrong)"
-    return Measurement(
+def _measure(job: Job, operation: Operation, backend: Backend, expected: Expectation) -> Row:
+    fallbacks = backend.fallbacks
+    trial = trial_of(partial(operation.call, backend), expected.under(backend.accuracy))
+    found = verify_and_time({backend: trial}, _fastest_calls)[backend]
+    return Row(
         operation.name,
         backend.name,
-        share_of_bound=comparison.share,
-        seconds=seconds,
-        speedup=expectation.naive.estimated_seconds / seconds,
-        estimated=expectation.naive.fraction < 1,
-        compile_seconds=max(first_call - seconds, 0),
-        problem=None if comparison.passed else wrong,
+        share_of_bound=found.share_of_bound,
+        seconds=found.seconds,
+        speedup=found.seconds and expected.naive.estimated_seconds / found.seconds,
+        estimated=expected.naive.fraction < 1,
+        compile_seconds=found.compile_seconds,
+        algorithm="direct"
+        if backend.fallbacks > fallbacks
+        else _algorithm(job, operation, backend),
+        problem=found.problem,
     )
 
 
-def _fastest_call(operation: Operation, backend: Backend) -> float:
-    times: list[float] = []
-    while len(times) < MAX_REPEATS and sum(times) < REPEAT_FOR_SECONDS:
-        start = perf_counter()
-        operation.call(backend)
-        times.append(perf_counter() - start)
-    return min(times)
+def _fastest_calls(calls: dict[Backend, Callable[[], object]]) -> dict[Backend, Timing]:
+    times: dict[Backend, list[float]] = {key: [] for key in calls}
+    for key, call in calls.items():
+        while len(times[key]) < MAX_REPEATS and sum(times[key]) < REPEAT_FOR_SECONDS:
+            times[key].append(time_once(call)[1])
+    return {key: Timing(min(seconds)) for key, seconds in times.items()}

@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from ..dtypes import Array
-from ..files import draft_beside, replacing
-from .encoding import write_picture
+from .files import draft_beside, replacing
+from .images.encoding import write_picture
+from .images.pictures import make_picture
 from .job import Job
-from .pictures import make_picture
 
 
 def check_destination(path: Path, job: Job, inputs: Iterable[Path | None]) -> None:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from ..backend import Backend
 from ..registry import BackendUnavailableError, backend_names, get_backend
+from ..testing.expectations.oracle import ORACLE
 from ..threads import thread_count
-
-ORACLE = "naive"
 
 
 class Selection(NamedTuple):

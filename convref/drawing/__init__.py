@@ -5,7 +5,7 @@ from typing import Unpack
 
 from numpy.typing import ArrayLike
 
-from ..options import Options, PerAxis
+from ..front.options import Options, PerAxis
 from .scene import build_scene
 from .svg import render
 

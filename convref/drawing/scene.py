@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..borders import repeated_cells
+from ..front.borders import repeated_cells
+from ..front.layouts import AxisOrder
+from ..front.options import PerAxis, freeze, freeze_options
+from ..front.plan import Plan, as_shape, plan_convolution
 from ..geometry import Geometry, Pads, Shape
-from ..layouts import AxisOrder
-from ..options import PerAxis, freeze, freeze_options
-from ..plan import Plan, output_shape, plan_convolution, plan_transpose
 
 MAX_CELLS = 2_000
 MAX_PRODUCTS = 20_000
@@ -140,13 +140,11 @@ def build_scene(
 def _plan(
     x_shape: Shape, w_shape: Shape, view: str, output_padding: PerAxis, options: Mapping[str, Any]
 ) -> Plan:
-    extra, transposed = freeze("output_padding", output_padding), view == "transposed"
-    if np.any(extra) and not transposed:
-        raise ValueError(f"output_padding={extra!r} needs view='transposed'")
-    output_shape(x_shape, w_shape, transposed=transposed, output_padding=extra, **options)  # checks
-    if transposed:
-        return plan_transpose(x_shape, w_shape, freeze_options(options), extra)
-    return plan_convolution(x_shape, w_shape, freeze_options(options))
+    transposed = view == "transposed"
+    frozen = freeze_options(options, transposed=transposed, output_padding=output_padding)
+    if np.any(frozen.output_padding) and not transposed:
+        raise ValueError(f"output_padding={frozen.output_padding!r} needs view='transposed'")
+    return plan_convolution(as_shape("x_shape", x_shape), as_shape("w_shape", w_shape), frozen)
 
 
 def _check_size(g: Geometry, view: str) -> None:

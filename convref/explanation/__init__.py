@@ -2,6 +2,7 @@
 
 from .axis import Axis
 from .calls import Call
-from .facts import Explanation, explain
+from .explanation import Explanation
+from .facts import explain
 
 __all__ = ["Axis", "Call", "Explanation", "explain"]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..options import resolve_padding
+from ..front.options import resolve_padding
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..front.layouts import AxisOrder
+from ..front.plan import Filters
 from ..geometry import Pads, Shape
-from ..layouts import AxisOrder
-from ..plan import Filters
 
 
 class Call(NamedTuple):
@@ -28,7 +28,7 @@ class Call(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layer:
+class Convolution:
     """What a call must say. The padding mode is `"zeros"` where nothing is padded."""
 
     filters: Filters
@@ -59,7 +59,7 @@ class Layer:
         return max(max(pair) - size for pair, size in zip(self.pads, self.size))
 
 
-def equivalent_calls(layer: Layer) -> dict[str, Call]:
+def equivalent_calls(layer: Convolution) -> dict[str, Call]:
     """Return the call in each framework."""
     step = max(*layer.filters.stride, *layer.filters.dilation)
     too_long = Call(missing="the stride or dilation overflows the framework's integers")
@@ -71,7 +71,7 @@ def equivalent_calls(layer: Layer) -> dict[str, Call]:
     }
 
 
-def _pytorch(layer: Layer) -> Call:
+def _pytorch(layer: Convolution) -> Call:
     modes = {"zeros": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
     mode, filters = modes.get(layer.padding_mode), layer.filters
     if layer.ndim > 3:
@@ -97,7 +97,7 @@ def _pytorch(layer: Layer) -> Call:
     return _script("import torch.nn.functional as F", steps, layer)
 
 
-def _tensorflow(layer: Layer) -> Call:
+def _tensorflow(layer: Convolution) -> Call:
     modes = {"zeros": "CONSTANT", "reflect": "REFLECT", "symmetric": "SYMMETRIC"}
     mode, filters = modes.get(layer.padding_mode), layer.filters
     if layer.ndim > 3:
@@ -121,7 +121,7 @@ def _tensorflow(layer: Layer) -> Call:
     return _script("import tensorflow as tf", steps, layer)
 
 
-def _tensorflow_convolution(layer: Layer, w: str, padding: str) -> list[str]:
+def _tensorflow_convolution(layer: Convolution, w: str, padding: str) -> list[str]:
     """Return the steps that convolve. On a CPU, `conv3d` lacks groups, and often dilation."""
     filters, function, slices = layer.filters, f"tf.nn.conv{layer.ndim}d", []
     stride, dilation = filters.stride, filters.dilation
@@ -137,7 +137,7 @@ def _tensorflow_convolution(layer: Layer, w: str, padding: str) -> list[str]:
     return [f"{function}({{}}, {arguments}){remark}", *slices]
 
 
-def _jax(layer: Layer) -> Call:
+def _jax(layer: Convolution) -> Call:
     filters, pads, steps = layer.filters, layer.pads, []
     if layer.padding_mode != "zeros":
         widths = [((0, 0), (0, 0), *pads)[axis] for axis in AxisOrder(layer.x_axes).inverse]
@@ -156,7 +156,7 @@ def _jax(layer: Layer) -> Call:
     return _script("import jax", steps, layer)
 
 
-def _onnx(layer: Layer) -> Call:
+def _onnx(layer: Convolution) -> Call:
     if layer.padding_mode == "symmetric":
         return Call(missing="ONNX's Pad has no symmetric mode")
     if layer.padding_mode == "reflect" and layer.overhang >= 0:
@@ -192,7 +192,7 @@ def _onnx(layer: Layer) -> Call:
     return Call("\n".join([*header, *nodes, "]"]))
 
 
-def _script(imports: str, steps: Sequence[str], layer: Layer) -> Call:
+def _script(imports: str, steps: Sequence[str], layer: Convolution) -> Call:
     """Chain steps, each of which has `{}` for the result of the one before."""
     first, *rest = ["{}[None]", *steps, "{}[0]"] if layer.lacks_batch else steps
     lines = [first.format("x"), *(step.format("y") for step in rest)]

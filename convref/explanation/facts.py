@@ -1,63 +1,18 @@
 """The facts of a convolution, from the same plan that the backends run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import Unpack
 
-from ..geometry import Pads, Shape
-from ..layouts import DEFAULT_SPATIAL_LETTERS
-from ..options import Options, freeze, freeze_options
-from ..plan import output_shape, plan_convolution, plan_filters
+from ..front.layouts import DEFAULT_SPATIAL_LETTERS
+from ..front.options import Options, freeze, freeze_options
+from ..front.plan import output_shape, plan_convolution, plan_filters
 from .axis import Axis, same_padding_warnings
-from .calls import Call, Layer, equivalent_calls
-from .text import describe
-from .unread import read_runs, unread_cells
+from .calls import Call, Convolution, equivalent_calls
+from .explanation import Explanation
+from .unread import unread_cells
 
 FLOAT32_BYTES = 4
-
-
-@dataclass(frozen=True, repr=False)
-class Explanation:
-    """What a convolution does. Print it, or read its attributes.
-
-    Attributes:
-        x_shape: The input's shape, as given.
-        w_shape: The weights' shape, as given.
-        output_shape: The result's shape, in the layout of x.
-        groups: Blocks of channels that do not mix.
-        padding: The cells added `(before, after)` each spatial axis.
-        padding_mode: What those cells hold.
-        axes: Each spatial axis, with its arithmetic and its unread cells.
-        unread_count: The cells in one channel of one sample that no window reads.
-        receptive_field: The cells that one output spans, per spatial axis.
-        terms: The products that are summed for one output.
-        flops: Multiplications plus additions, taps on padding included and the bias left out.
-        column_shape: The whole im2col matrix: a row per channel and tap, and a column per sample
-            and position.
-        column_bytes: The size of that matrix in float32.
-        warnings: Where TensorFlow's `SAME` and symmetric padding are easily confused.
-        calls: The equivalent call under `"pytorch"`, `"tensorflow"`, `"jax"` and `"onnx"`.
-    """
-
-    x_shape: Shape
-    w_shape: Shape
-    output_shape: Shape
-    groups: int
-    padding: Pads
-    padding_mode: str
-    axes: tuple[Axis, ...]
-    unread_count: int
-    receptive_field: Shape
-    terms: int
-    flops: int
-    column_shape: tuple[int, int]
-    column_bytes: int
-    warnings: tuple[str, ...]
-    calls: dict[str, Call]
-
-    def __repr__(self) -> str:
-        return describe(self)
 
 
 def explain(
@@ -86,8 +41,9 @@ def explain(
     axes = []
     for index, (taps, positions) in enumerate(zip(geometry.kernel_size, geometry.output_size)):
         stride, dilation = filters.stride[index], filters.dilation[index]
-        runs = read_runs(positions, stride, taps, dilation)
-        unread_count, first_unread = unread_cells(runs, size[index], pads[index], mode)
+        unread_count, first_unread = unread_cells(
+            size[index], pads[index], mode, taps, stride, dilation
+        )
         axis = Axis(
             name=names[index] if names else str(index),
             size=size[index],
@@ -102,7 +58,7 @@ def explain(
         )
         axes.append(axis)
 
-    layer = Layer(filters, plan.x_order, size, pads, mode, layout, frozen.kernel_layout)
+    layer = Convolution(filters, plan.x_order, size, pads, mode, layout, frozen.kernel_layout)
     calls = equivalent_calls(layer)
     if 0 in x or 0 in w:
         calls = dict.fromkeys(calls, Call(missing="frameworks differ on an empty x or w"))

@@ -1,75 +1,43 @@
-"""The cells of one axis that no window reads, found without visiting them all.
-
-Tap t at position p reads the offset `p * stride + t * dilation` of the padded axis. These offsets
-are held as a few disjoint ranges, called runs, so the length of the axis costs nothing.
-"""
-
-import sys
-from bisect import bisect_left
-from math import gcd
+"""The cells of one axis that no window reads."""
 
 import numpy as np
 
-from ..borders import repeated_cells
+from ..front.borders import repeated_cells
+from ..geometry import window_size
 
 LISTED_CELLS = 8
-MAX_RUNS = 10_000
-MAX_BORDER_LOOKUPS = 1_000_000
-
-
-def read_runs(positions: int, stride: int, taps: int, dilation: int) -> list[range]:
-    """Return every offset that is read, once.
-
-    >>> read_runs(positions=4, stride=2, taps=3, dilation=1)
-    [range(0, 10, 2), range(1, 9, 2)]
-    """
-    if positions < taps:  # the sum is symmetric, so go through the shorter of the two
-        return read_runs(taps, dilation, positions, stride)
-    # Taps `period` apart read the same grid, `lag` positions apart. Their runs join if they meet.
-    divisor = gcd(stride, dilation)
-    period, lag = stride // divisor, dilation // divisor
-    count = min(taps, period) if lag <= positions else taps
-    if count > MAX_RUNS:
-        raise ValueError(f"too large to explain: an axis is read in over {MAX_RUNS:,} runs")
-    last_taps = (range(first, taps, count)[-1] for first in range(count))
-    return [
-        range(first * dilation, last * dilation + positions * stride, stride)
-        for first, last in enumerate(last_taps)
-    ]
+MAX_CELLS = 10**8  # of the padded axis, once its middle is cut out
+MAX_READS = 10**10
 
 
 def unread_cells(
-    runs: list[range], size: int, pads: tuple[int, int], padding_mode: str
+    size: int, pads: tuple[int, int], mode: str, taps: int, stride: int, dilation: int
 ) -> tuple[int, tuple[int, ...]]:
-    """Return how many cells the runs miss, and the first few of them."""
-    before = pads[0]
-    if size + sum(pads) > sys.maxsize:
-        raise ValueError(f"too large to explain: an axis has over {sys.maxsize:,} cells")
-    shifted = [range(run.start - before, run.stop - before, run.step) for run in runs]
-    inside = [run[_count_below(run, 0) : _count_below(run, size)] for run in shifted]
-    borrowed = []
-    if padding_mode != "zeros" and sum(map(len, inside)) < size:
-        borrowed = _read_only_as_border(shifted, size, padding_mode)
+    """Return how many cells are unread, and the first few of them.
 
-    def unread_below(cell: int) -> int:
-        read = sum(_count_below(run, cell) for run in inside) + bisect_left(borrowed, cell)
-        return cell - read
+    >>> unread_cells(10**18, (0, 0), "zeros", taps=2, stride=4, dilation=1)
+    (500000000000000000, (2, 3, 6, 7, 10, 11, 14, 15))
+    """
+    # Away from the ends the pattern repeats with the stride, so whole strides are cut out there.
+    (window,), before = window_size((taps,), (dilation,)), pads[0]
+    middle = window + max(pads) + (LISTED_CELLS + 1) * stride
+    cut_strides = max(size - 2 * middle, 0) // stride
+    size -= cut_strides * stride
+    positions = (size + sum(pads) - window) // stride + 1
+    if size + sum(pads) > MAX_CELLS or positions * taps > MAX_READS:
+        raise ValueError("too large to explain: the window, stride or padding of an axis is huge")
 
-    count = unread_below(size)
-    ranks = range(1, min(count, LISTED_CELLS) + 1)
-    return count, tuple(bisect_left(range(size), rank, key=unread_below) - 1 for rank in ranks)
+    is_read = np.zeros(size + sum(pads), bool)
+    # Tap t at position p reads p * stride + t * dilation. Loop over whichever are fewer.
+    (fewer, step), (more, gap) = sorted([(taps, dilation), (positions, stride)])
+    for start in range(0, fewer * step, step):
+        is_read[start : start + more * gap : gap] = True
+    cells = is_read[before : before + size]
+    if mode != "zeros":
+        border = np.r_[-before:0, size : size + pads[1]]
+        cells[repeated_cells(border[is_read[border + before]], size, mode)] = True
 
-
-def _read_only_as_border(runs: list[range], size: int, padding_mode: str) -> list[int]:
-    """Return the cells that no tap lands on, but whose copy in the border is read."""
-    outside = [run[: _count_below(run, 0)] for run in runs]
-    outside += [run[_count_below(run, size) :] for run in runs]
-    if sum(map(len, outside)) * len(runs) > MAX_BORDER_LOOKUPS:
-        raise ValueError(f"too large to explain: the {padding_mode} border is too wide")
-    border = np.array([cell for run in outside for cell in run], dtype=np.int64)
-    copied = set(repeated_cells(border, size, padding_mode).tolist())
-    return sorted(cell for cell in copied if not any(cell in run for run in runs))
-
-
-def _count_below(run: range, limit: int) -> int:
-    return len(range(run.start, min(run.stop, limit), run.step))
+    unread = np.flatnonzero(~cells)
+    count = len(unread) + cut_strides * int(np.count_nonzero(~cells[middle : middle + stride]))
+    first = unread[:LISTED_CELLS].tolist()
+    return count, tuple(cell + cut_strides * stride * (cell >= middle) for cell in first)

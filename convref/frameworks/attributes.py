@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from ..front.options import freeze
 from ..geometry import Shape
-from ..options import freeze
 
 
 def choice(name: str, value: Any, choices: Collection[str]) -> str:

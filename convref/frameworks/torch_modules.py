@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
+from ..front.options import freeze, per_axis
 from ..geometry import Shape
-from ..options import freeze, per_axis
 
 CONVOLUTIONS = "torch.nn.modules.conv"
 MODULES = "torch.nn.modules.module"

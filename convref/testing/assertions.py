@@ -1,18 +1,18 @@
 """Assertions on one result: of your own data, or of one of the checker's cases."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..options import Options
+from ..front.options import Options
+from .adapters import Checkable, adapt
 from .cases.case import Case
+from .cases.features import READ_ONLY
 from .expectations.sums import expect_convolution
-from .running.features import READ_ONLY
-from .running.selection import PreparedCheck
-from .running.suite import Check
-from .targets.wrapping import Checkable, make_target
+from .running.rules import RULES
+from .settings import Settings
 
 HISTORY_RULES = ("results_are_fresh", "edits_are_noticed", "calls_are_independent")
 
@@ -48,15 +48,7 @@ def assert_convolution(
 
 
 def assert_case(
-    subject: Checkable,
-    *,
-    case: Case,
-    rule: str = "agrees",
-    prepared: bool = False,
-    gradient: Callable[..., Any] | None = None,
-    op: str | None = None,
-    arrays: str = "numpy",
-    device: Any = None,
+    subject: Checkable, *, case: Case, rule: str = "agrees", prepared: bool = False, **keywords: Any
 ) -> None:
     """Raise if the code fails one case. `Failure.reproduce` is a call of this.
 
@@ -64,20 +56,19 @@ def assert_case(
     call, so a case that passes is run again among others like it.
 
     Args:
-        subject: As for `check`, like `gradient`, `op`, `arrays` and `device`.
+        subject: As for `check`, like the keywords `gradient`, `op`, `arrays` and `device`.
         case: The call to make.
         rule: The rule to try first, a name in `convref.testing.running.rules`.
-        prepared: Whether to go through `Backend.prepare`.
+        prepared: Whether to go through `Backend.prepare`, whatever the case says.
     """
     __tracebackhide__ = True
-    target = make_target(subject, gradient=gradient, op=op, arrays=arrays, device=device)
+    target = adapt(subject, Settings(**keywords))
     if case.operation not in target.keywords:
         given = " and ".join(target.keywords)
         raise ValueError(f"the case is of {case.operation}, but the code given is for {given}")
     later = HISTORY_RULES if case.memory not in READ_ONLY else ()  # they edit the operands
     for name in dict.fromkeys([rule, *later]):
-        check = (PreparedCheck if prepared else Check)("", case, name)
         with np.errstate(all="ignore"):
-            faults = check.run(target.subject)
+            faults = RULES[name](target.call, replace(case, prepared=True) if prepared else case)
         if faults:
             raise AssertionError("; ".join(map(str, faults)))

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import inf
 from typing import Any, TypeVar
 
+from .adapters import Checkable
 from .checker import Checker
 from .running.gaps import unwritten
 from .running.suite import Check
-from .targets.wrapping import Checkable
 
 Test = TypeVar("Test", bound=Callable[..., Any])
 
@@ -35,7 +36,7 @@ def parametrize_with_checks(*subjects: Checkable, **options: Any) -> Callable[[T
     tests = []
     for subject in subjects:
         checker = Checker(subject, **options)
-        if not checker.checks:
+        if all(each.case.work > (options.get("max_terms") or inf) for each in checker.checks):
             raise ValueError(f"these options leave no check for {checker.target.name}")
         if checker.unmet:
             fail = partial(pytest.fail, "\n".join(checker.unmet), pytrace=False)

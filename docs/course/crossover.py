@@ -1,6 +1,6 @@
 """Times direct, Winograd and FFT convolution as the kernel and the channels grow, for chapter 11.
 
-python docs/course/crossover.py docs/data/crossover.json
+python docs/course/crossover.py benchmarks/crossover.json
 """
 
 import argparse
@@ -14,7 +14,8 @@ import convref
 from convref.bench import Layer, Record, Results
 from convref.bench.launch import restart_with_settings
 from convref.bench.machine import describe_machine
-from convref.bench.measure import NAIVE_BUDGET, Entry, draw_operands, fault_of, verify_and_time
+from convref.bench.measure import NAIVE_BUDGET, draw_operands, measure
+from convref.compare.measuring import trial_of
 from convref.testing import expect_convolution
 from convref.threads import thread_count
 
@@ -31,17 +32,17 @@ LAYERS = [
 ]
 
 
-def measure(layer):
+def time_layer(layer):
     x, w, _, _ = draw_operands(layer)
     expectation = expect_convolution(x, w, budget=NAIVE_BUDGET, **layer.options)
-    entries = []
+    trials = {}
     for be in map(convref.get_backend, ("numba", "winograd", "fft")):
         method = be.algorithm(layer.geometry)
         if be.name == "numba" or method != "direct":
             record = Record(layer.name, "prepared", be.name, algorithm=method)
             call = partial(be.prepare(w, **layer.options), x)
-            entries.append(Entry(record, call, partial(fault_of, expectation.under(be.accuracy))))
-    return verify_and_time(entries, ROUNDS)
+            trials[record] = trial_of(call, expectation.under(be.accuracy))
+    return measure(trials, ROUNDS)
 
 
 def main():
@@ -50,7 +51,7 @@ def main():
     output = parser.parse_args().output
     restart_with_settings()
 
-    records = [record for layer in LAYERS for record in measure(layer)]
+    records = [record for layer in LAYERS for record in time_layer(layer)]
     for record in records:
         if record.problem:
             sys.exit(f"{record.contender} is wrong on {record.subject}: {record.problem}")

@@ -1,6 +1,6 @@
 """From a scalar loop to the shipped Numba backend, one step at a time. Chapter 9 explains each.
 
-    python docs/course/steps.py docs/data/steps.json
+    python docs/course/steps.py benchmarks/steps.json
 
 verifies the steps, times them and saves the results. To stay short, the first four handle only
 two spatial axes and one group, with no stride or dilation. They take an x that is already padded.

@@ -1,19 +1,21 @@
 """A MkDocs hook that writes the benchmark's tables and plot from its saved results."""
 
 import io
-import json
 import re
+import sys
 from pathlib import Path
 
 from mkdocs.structure.files import File
 
-from convref.bench import Results, targets
 from convref.bench.plots import draw
 from convref.bench.results import ELEMENTWISE, FILTER
-from convref.bench.targets import fastest_peer
 
-SAVED = Path(__file__).parents[1] / "data" / "bench.json"
-RESULTS = Results.from_dict(json.loads(SAVED.read_text()))
+SAVED = Path(__file__).parents[2] / "benchmarks"
+sys.path.append(str(SAVED))
+
+from goals import fastest_peer, goals, load  # noqa: E402
+
+RESULTS = load()
 
 
 def on_files(files, config):
@@ -53,7 +55,7 @@ def standing():
             "met" if target.met else "**missed**",
         ]
 
-    return table(["Target", "Measured", "Goal", ""], map(row, targets(RESULTS)))
+    return table(["Target", "Measured", "Goal", ""], map(row, goals(RESULTS)))
 
 
 def by_subject(tasks, number):

@@ -8,7 +8,6 @@ import re
 from dataclasses import replace
 
 from benchmarks import RESULTS, SAVED, table
-
 from convref.bench import Results
 
 RUNGS = ("naive", "numpy", "cython", "numba", "jax", "winograd", "fft")
@@ -44,7 +43,7 @@ def ladder(last, results=RESULTS):
 
 
 def steps():
-    results = Results.from_dict(json.loads(SAVED.with_name("steps.json").read_text()))
+    results = Results.from_dict(json.loads((SAVED / "steps.json").read_text()))
     rows, before = [], None
     for number, record in enumerate(results.records, start=1):
         gain = f" ({figure(record.gflops / before)}×)" if before else ""

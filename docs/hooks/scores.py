@@ -8,12 +8,12 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.helper import get_attribute_value
 
 import convref
-from convref.testing import Case, Checker, backend_subject, operands
+from convref.testing import Case, Checker, Settings, operands
+from convref.testing.adapters import adapt
 from convref.testing.mistakes import MISTAKES
-from convref.testing.running.subject import call
 
 MARK = "<!-- the scores -->"
-RIGHT = backend_subject(convref.get_backend("numpy"))
+RIGHT = adapt("numpy", Settings())
 USUAL_LAYER = {"batch": 2, "channels": 3, "filters": 8, "size": (8, 8), "kernel": (3, 3)}
 ONNX_OPTIONS = {"strides": "stride", "dilations": "dilation", "group": "groups", "axis": "axis"}
 VERDICTS = {True: "caught", False: "**missed**", None: "no case"}
@@ -42,10 +42,8 @@ def caught_by_allclose(mistake):
     else:
         case = Case(mistake.op, "reals", size=(4, 10))
 
-    def subject(_, *arrays, **keywords):
-        return mistake.culprit(*arrays, **keywords)
-
-    results = zip(call(subject, case, operands(case)), call(RIGHT, case, operands(case)))
+    wrong = adapt(mistake.culprit, Settings(op=case.operation))
+    results = zip(wrong.call(case, operands(case)), RIGHT.call(case, operands(case)))
     return not all(close(actual, expected, 1e-3, 1e-3) for actual, expected in results)
 
 

@@ -4,12 +4,12 @@ import io
 import json
 
 import numpy as np
-from benchmarks import SAVED
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 from mkdocs.structure.files import File
 
 import convref
+from benchmarks import SAVED
 from convref.bench import Results
 
 STYLES = {
@@ -21,7 +21,7 @@ UNIT_ROUNDOFF = 2.0**-24
 
 
 def on_files(files, config):
-    results = Results.from_dict(json.loads(SAVED.with_name("crossover.json").read_text()))
+    results = Results.from_dict(json.loads((SAVED / "crossover.json").read_text()))
     plots = {
         "kernel": plot(times(results, "kernel"), "One 512×512 image", "kernel size", "ms"),
         "channels": plot(times(results, "channels"), "3×3 on eight 28×28 images", "channels", "ms"),

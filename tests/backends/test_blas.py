@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from convref_backends import blas
+from convref_backends.chunks import blas
 
 PATIENCE = 90  # seconds, so that a deadlock fails a test rather than hangs it
 BACKENDS = ["numpy", "cython", "fft"]
@@ -82,7 +82,7 @@ finally:
 
 def test_the_setting_comes_back_after_an_error():
     script = """
-from convref_backends import blas
+from convref_backends.chunks import blas
 before = blas_threads()
 try:
     with blas.at_most(1):
@@ -119,6 +119,7 @@ warnings.simplefilter("ignore")  # of forking with threads, which is the point
 be = convref.get_backend(name, threads=2)
 filters = np.ones((256, 32, 3, 3), "f4")  # one chunk, so that its product is left to BLAS's threads
 keep_calling(*[lambda: be.convolve(x[:1], filters)] * 3)
+keep_calling(lambda expect=convref.testing.expect_convolution: expect(x[:1], filters, budget=0))
 try:
     for _ in range(25):
         time.sleep(0.003)

@@ -1,6 +1,5 @@
 """What the two im2col backends share: results that ignore the cuts, and bounded scratch memory."""
 
-import sys
 import tracemalloc
 from math import prod
 
@@ -63,10 +62,15 @@ def test_results_do_not_depend_on_the_cuts(im2col_backend, monkeypatch, layer, d
         return [*outputs, *be.convolve_gradient(x, w, dy, **options)]
 
     expected = results(convref.get_backend("naive"))
-    module = sys.modules[type(im2col_backend).__module__]
-    setting = {"numpy": "CHUNK_BYTES", "cython": "TILE_BYTES"}[im2col_backend.name]
+    monkeypatch.setattr("convref_backends.numpy_im2col.backend.WHOLE_FLOPS", 0)
+    settings = {
+        "numpy": "numpy_im2col.chunked.CHUNK_BYTES",
+        "cython": "cython_im2col.backend.TILE_BYTES",
+    }
     for entries in (16, 50, 170, 600, 2000):
-        monkeypatch.setattr(module, setting, entries * x.itemsize)
+        monkeypatch.setattr(
+            f"convref_backends.{settings[im2col_backend.name]}", entries * x.itemsize
+        )
         for result, wanted in zip(results(im2col_backend), expected):
             np.testing.assert_array_equal(result, wanted, strict=True, err_msg=f"{entries=}")
 

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import convref
-from convref.options import freeze_options
-from convref.plan import plan_convolution
+from convref.front.options import freeze_options
+from convref.front.plan import plan_convolution
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy

@@ -13,7 +13,7 @@ import convref
 from convref import Geometry
 from convref_backends.numba_direct.blocking import plan_sweep
 from convref_backends.numba_direct.grid import lay_out
-from convref_backends.numba_direct.schedule import cut
+from convref_backends.numba_direct.schedule import guided_schedule
 
 JOBS = {
     "many-bands": ((3, 24, 70, 67), (17, 24, 3, 3), {"padding": 1}),
@@ -121,7 +121,7 @@ def test_one_sample_gives_every_thread_work():
 
 @pytest.mark.parametrize(("items", "threads"), [(1, 1), (1, 8), (7, 2), (100_003, 5)])
 def test_pieces_cover_the_items_once(items, threads):
-    cuts = cut(items, threads)
+    cuts = guided_schedule(items, threads)
     assert (cuts[0], cuts[-1]) == (0, items)
     assert (np.diff(cuts) > 0).all()
 

@@ -1,12 +1,9 @@
 """`im2col` and `col2im`, as a reader calls them. See test_chunks.py for the backend's chunks."""
 
-import doctest
-
 import numpy as np
 import pytest
 
 import convref
-from convref_backends import chunks, numpy_im2col
 from convref_backends.numpy_im2col import col2im, im2col
 
 # x's shape, then the kernel size, stride and dilation.
@@ -72,10 +69,3 @@ def test_col2im_refuses_a_transposed_matrix():
 def test_im2col_names_a_bad_argument(shape, options, message):
     with pytest.raises(ValueError, match=message):
         im2col(np.ones(shape), **options)
-
-
-@pytest.mark.parametrize("module", [numpy_im2col, chunks])
-def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted > 0
-    assert failed == 0

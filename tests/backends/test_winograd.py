@@ -50,7 +50,7 @@ def test_the_method_follows_the_shape(geometry, algorithm):
 @pytest.mark.parametrize("m", POINTS)
 def test_each_patch_size_on_every_edge_and_padding(m, monkeypatch):
     monkeypatch.setattr(backend, "patch_size", lambda geometry, backward: m)
-    monkeypatch.setattr(WINOGRAD.direct, "_input_gradient", None)  # falling back would fail
+    monkeypatch.setattr(type(DIRECT), "_input_gradient", None)  # falling back would fail
     rng = np.random.default_rng(m)
     for _ in range(60):
         groups, channels, filters = rng.integers(1, [3, 12, 20])
@@ -92,8 +92,8 @@ def test_stale_scratch_is_never_read(x_shape, filters, padding, m, dtype, monkey
 
     monkeypatch.setattr(Needs, "allocate", allocate_nans)
     monkeypatch.setattr(backend, "patch_size", lambda geometry, backward: m)
-    monkeypatch.setattr(WINOGRAD.direct, "_prepare", lambda *_: None)  # falling back would fail
-    monkeypatch.setattr(WINOGRAD.direct, "_input_gradient", None)
+    monkeypatch.setattr(type(DIRECT), "_prepare", lambda *_: None)  # falling back would fail
+    monkeypatch.setattr(type(DIRECT), "_input_gradient", None)
     np.testing.assert_array_equal(WINOGRAD.convolve(x, w, padding=padding).round(), y)
     found = WINOGRAD.convolve_gradient(x, w, dy, wrt="x", padding=padding).dx
     np.testing.assert_array_equal(found.round(), dx)

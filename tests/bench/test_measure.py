@@ -5,9 +5,10 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
+from goals import goals
 
 import convref
-from convref.bench import LAYERS, Layer, Record, Results, targets, timing
+from convref.bench import LAYERS, Layer, Record, Results, timing
 from convref.bench.contenders import BackendContender
 from convref.bench.measure import measure_layer
 from convref.bench.results import Machine
@@ -101,14 +102,14 @@ def test_each_layer_is_held_to_its_own_fastest_peer():
             ("prepared", "onnxruntime"): (8, 9),
         }
     )
-    mean, worst = targets(results)
+    mean, worst = goals(results)
     assert (mean.measured, mean.met) == (pytest.approx(2), True)
     assert (worst.measured, worst.met) == (0.5, False)
 
 
 def test_a_target_is_not_judged_on_the_layers_that_happened_to_work():
     results = run_with({("forward", "numba"): (1, None), ("forward", "torch"): (2, 2)})
-    assert targets(results) == []
+    assert goals(results) == []
 
 
 def test_results_survive_saving():

@@ -51,7 +51,7 @@ def unloadable(entry_points):
 @pytest.fixture
 def small_budget(monkeypatch):
     """Make naive sample a small job, as it does a photo."""
-    for name in ("expect_convolution", "expect_gradients", "expect_elementwise"):
+    for name in ("expect_convolution", "expect_gradients"):
         monkeypatch.setattr(operations, name, partial(getattr(operations, name), budget=2000))
 
 

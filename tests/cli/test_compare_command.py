@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from convref.cli.compare import KERNEL_HELP
-from convref.compare import NAMED_KERNELS
+from convref.compare.kernels import NAMED_KERNELS
 from convref.compare.operations import OPERATION_NAMES
 from convref_backends.numpy_im2col import NumpyBackend
 

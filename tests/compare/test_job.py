@@ -6,7 +6,8 @@ from PIL import Image
 from scipy import ndimage
 
 import convref
-from convref.compare import NAMED_KERNELS, make_job
+from convref.compare.job import make_job
+from convref.compare.kernels import NAMED_KERNELS
 
 
 def job_for(tmp_path, values, kernel=None, **options):

@@ -7,8 +7,9 @@ import tifffile
 from PIL import Image
 
 import convref
-from convref.compare import check_destination, make_job, save_output
+from convref.compare.job import make_job
 from convref.compare.reading import read_source
+from convref.compare.saving import check_destination, save_output
 
 RGB = np.random.default_rng(0).integers(40, 200, (8, 11, 3), np.uint8)
 GREY, ALPHA = RGB[..., 0], RGB[..., 1]

@@ -73,7 +73,7 @@ def test_the_solution_passes(starter):
         (
             "sliding_window",
             "def conv(x, w):",
-            "def conv(x, w):\n    if w.shape[2] > 1:\n        raise NotImplementedError",
+            "def conv(x, w):\n    if w.shape[2] == 2:\n        raise NotImplementedError",
         ),
     ],
 )

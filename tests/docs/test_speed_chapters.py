@@ -42,7 +42,7 @@ def test_a_wrong_step_gets_no_time():
 
 
 def test_the_saved_run_has_the_steps_of_the_script():
-    records = json.loads((DOCS / "data/steps.json").read_text())["records"]
+    records = json.loads((DOCS.parent / "benchmarks/steps.json").read_text())["records"]
     assert [record["contender"] for record in records] == [step.name for step in STEPS]
 
 

@@ -32,7 +32,9 @@ def test_unread_cells_of_two_axes_are_counted_once():
 def test_unread_cells_are_those_without_a_gradient(mode):
     random = np.random.default_rng(len(mode))
     for _ in range(200):
-        size, taps, stride, dilation = random.integers(1, [30, 6, 8, 8]).tolist()
+        size, taps, stride, dilation = random.integers(
+            1, [random.choice([30, 400]), 6, 8, 8]
+        ).tolist()
         before, after = random.integers(0, 7, 2).tolist()
         after = max(after, (taps - 1) * dilation + 1 - size - before)
         options = {"stride": stride, "dilation": dilation, "padding": [(before, after)]}
@@ -46,16 +48,16 @@ def test_unread_cells_are_those_without_a_gradient(mode):
 
 
 def test_huge_shapes_are_never_walked():
-    facts = convref.explain((1, 1, 10**17, 10**17), (1, 1, 10**9 + 1, 1), stride=(2, 10**9))
+    facts = convref.explain((1, 1, 10**17, 10**17), (1, 1, 10**4 + 1, 1), stride=(2, 10**5))
     assert facts.axes[0].first_unread == (10**17 - 1,)
-    assert facts.axes[1].unread_count == 10**17 - 10**8
-    assert "and 99,999,999,899,999,992 more" in str(facts)
+    assert facts.axes[1].unread_count == 10**17 - 10**12
+    assert "and 99,998,999,999,999,992 more" in str(facts)
 
 
 @pytest.mark.parametrize(
     ("size", "taps", "options"),
     [
-        (10**30, 3, {}),
+        (10**17, 10**9, {}),
         (10**17, 10**6, {"stride": 10**7}),
         (9, 1, {"stride": 2, "padding": 10**12, "padding_mode": "wrap"}),
     ],

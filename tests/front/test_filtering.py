@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import convref
-from convref import apply_filter, blocks
+from convref import apply_filter
+from convref.filtering import blocks
 
 SCIPY_MODES = {
     "symmetric": "reflect",

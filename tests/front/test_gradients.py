@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import convref
-from convref.options import PADDING_MODES, PADDING_NAMES
+from convref.front.options import PADDING_MODES, PADDING_NAMES
 
 
 @pytest.mark.parametrize("seed", range(40))

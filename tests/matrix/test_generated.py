@@ -7,13 +7,9 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from convref.testing import (
-    CONVOLUTIONS,
-    OPERATIONS,
-    Check,
-    draw_case,
-    draw_presentation,
-)
+from convref.testing import Check
+from convref.testing.cases.case import CONVOLUTIONS, OPERATIONS
+from convref.testing.cases.generated import draw_case, draw_front_options
 
 EXAMPLES = 30
 FEWER_EXAMPLES = {"naive": 12, "jax": 6}  # one loops in Python, and one compiles each shape
@@ -26,7 +22,7 @@ def cases(draw, operation):
 
     case = draw_case(choose, operation, ndim=choose([1, 2, 3, 4]))
     case = replace(case, data=choose(["integers", "integers", "reals", "nan"]))
-    return draw_presentation(choose, case)
+    return draw_front_options(choose, case)
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)

@@ -11,8 +11,8 @@ from dataclasses import replace
 import pytest
 
 import convref
-from convref.testing import CONVOLUTIONS, checks
-from convref.testing.running.selection import PreparedCheck
+from convref.testing.cases.case import CONVOLUTIONS
+from convref.testing.running.suite import checks
 
 DTYPES = ("float32", "float64")
 SLOWEST = ("naive", "jax", "winograd", "fft")
@@ -74,4 +74,4 @@ MATRIX = [
 def test_backend(certify, check):
     certify(check)
     if check.case.operation == "convolve":
-        certify(PreparedCheck(check.label, check.case, check.rule))
+        certify(replace(check, case=replace(check.case, prepared=True)))

@@ -3,9 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from convref.testing import CONVOLUTIONS, Case, checks, expect_case, operands
+from convref.testing import Case, operands
+from convref.testing.cases.case import CONVOLUTIONS
 from convref.testing.cases.memory import MEMORY_ORDERS
 from convref.testing.cases.pinned import TILE_EDGES, tile_edges
+from convref.testing.running.judging import expect_case
+from convref.testing.running.suite import checks
 
 SUITE = list(checks())
 

@@ -5,14 +5,15 @@ import math
 import subprocess
 import sys
 import warnings
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 
 import convref
-from convref.testing import CallFailed, Checker, assert_convolution, make_target
+from convref.testing import Checker, assert_convolution
+from convref.testing.adapters.adapter import CallFailed
+from convref.testing.cases.case import OPERATIONS
 from convref.testing.mistakes.correct import convolve, gradient
 from convref_backends.numpy_im2col import NumpyBackend
 
@@ -217,15 +218,15 @@ def test_loops_in_python_get_only_the_smaller_cases():
 
 @pytest.mark.parametrize(("kind", "most"), [("timeout", 7), ("crash", 25)])
 def test_few_hangs_and_crashes_are_provoked(kind, most):
-    target, lost = make_target(convolve), []
+    lost = []
 
-    def proxy(operation, *arrays, **keywords):
-        if "stride" in keywords:
-            lost.append(keywords)
+    def dies_on_a_stride(x, w, stride):
+        if stride != 1:
+            lost.append(stride)
             raise CallFailed("no answer", kind)
-        return target.subject(operation, *arrays, **keywords)
+        return convolve(x, w)
 
-    report = check(replace(target, subject=proxy))
+    report = check(dies_on_a_stride)
     [failure] = report.failures
     assert len(lost) <= most
     assert failure.mismatch.kind == kind
@@ -240,7 +241,7 @@ def test_a_backend_gets_every_operation_and_feature():
     checker = Checker("numpy")
     names = [each.name for each in checker.checks]
     assert len(set(names)) == len(names)
-    assert {each.case.operation for each in checker.checks} == set(convref.testing.OPERATIONS)
+    assert {each.case.operation for each in checker.checks} == set(OPERATIONS)
     report = convref.check("numpy", op="convolve", max_terms=1_500)
     assert report.passed
     assert not {"layout", "padding_mode", "prepared", "same", "float16"} & set(report.untested)

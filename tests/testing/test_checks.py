@@ -7,14 +7,31 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import convref
-from convref.testing import CONVOLUTIONS, OPERATIONS, Case, Check, backend_subject, checks
+from convref.testing import Case, Check
+from convref.testing.adapters.adapter import Adapter
+from convref.testing.cases.case import CONVOLUTIONS, OPERATIONS
+from convref.testing.running.suite import checks
 
-RIGHT = backend_subject(convref.get_backend("numpy"))
+NUMPY = convref.get_backend("numpy")
+
+
+def right(operation, *arrays, **keywords):
+    return getattr(NUMPY, operation)(*arrays, **keywords)
+
+
+class ByOperation(Adapter):
+    """A function `subject(operation, *arrays, **keywords)`."""
+
+    def __init__(self, subject):
+        self.subject = subject
+
+    def invoke(self, case, arrays, keywords):
+        return self.subject(case.operation, *arrays, **keywords)
 
 
 def first_failure(subject, operation="convolve", dtype="float32", keep=lambda check: True):
     for check in filter(keep, checks([operation], dtypes=[dtype])):
-        if faults := check.run(subject):
+        if faults := check.run(ByOperation(subject).call):
             return check, faults[0]
     return None
 
@@ -90,18 +107,20 @@ def test_the_probe_finds_a_narrowed_operand_in_a_long_sum(
 ):
     def subject(operation, *arrays):
         arrays = [narrow(a) if place == operand else a for place, a in enumerate(arrays)]
-        return RIGHT(operation, *arrays)
+        return right(operation, *arrays)
 
     suite = checks([operation], dtypes=[dtype])
     probes = [c for c in suite if c.label == "long_sum" and c.case.data.startswith("probe")]
-    assert {fault.name for check in probes for fault in check.run(subject)} >= results
+    assert {
+        fault.name for check in probes for fault in check.run(ByOperation(subject).call)
+    } >= results
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
 @pytest.mark.parametrize("value", [0, np.nan])
 def test_a_constant_result_fails_every_operation(operation, value):
     def subject(*arguments, **keywords):
-        result = RIGHT(*arguments, **keywords)
+        result = right(*arguments, **keywords)
         for array in result if isinstance(result, tuple) else [result]:
             array[...] = value
         return result
@@ -112,14 +131,14 @@ def test_a_constant_result_fails_every_operation(operation, value):
 @pytest.mark.parametrize("operation", OPERATIONS[len(CONVOLUTIONS) :])
 def test_a_hidden_float32_fails_every_elementwise_operation(operation):
     def subject(*arguments, **keywords):
-        return through_float32(RIGHT(*arguments, **keywords))
+        return through_float32(right(*arguments, **keywords))
 
     assert first_failure(subject, operation, "float64")[1].kind == "value"
 
 
 def test_one_dropped_term_in_thousands_is_found():
     def subject(operation, x, w, **keywords):
-        y = RIGHT(operation, x, w, **keywords)
+        y = right(operation, x, w, **keywords)
         if w[0].size > 4096:
             y[-1, -1, -1, -1] -= x[-1, -1, -1, -1] * w[-1, -1, -1, -1]
         return y
@@ -138,7 +157,7 @@ def unshifted_softmax(operation, x, axis=-1):
     [
         ("softmax", unshifted_softmax),
         ("sigmoid", lambda _, x: (1 + np.tanh(x / 2)) / 2),
-        ("tanh", lambda _, x: 2 * RIGHT("sigmoid", RIGHT("add", x, x)) - 1),
+        ("tanh", lambda _, x: 2 * right("sigmoid", right("add", x, x)) - 1),
         ("relu", lambda _, x: np.where(x > 0, x, 0)),
         ("relu_gradient", lambda _, y, dy: np.where(y < 0, 0, dy)),
     ],
@@ -152,7 +171,7 @@ def test_textbook_activations_fail_somewhere(operation, subject):
 
 def clears_its_input():
     def subject(operation, x, w, **keywords):
-        y = RIGHT(operation, x, w, **keywords)
+        y = right(operation, x, w, **keywords)
         x[...] = 0
         return y
 
@@ -163,7 +182,7 @@ def reuses_its_result():
     buffers = {}
 
     def subject(*arguments, **keywords):
-        y = RIGHT(*arguments, **keywords)
+        y = right(*arguments, **keywords)
         buffer = buffers.setdefault(y.shape, y)
         buffer[...] = y
         return buffer
@@ -176,21 +195,21 @@ def caches_its_weights():
 
     def subject(operation, x, w, **keywords):
         _, packed = seen.setdefault(id(w), (w, w.copy()))
-        return RIGHT(operation, x, packed, **keywords)
+        return right(operation, x, packed, **keywords)
 
     return subject
 
 
 def ignores_strides():
-    return lambda operation, x, w, **k: RIGHT(operation, x.ravel("K").reshape(x.shape), w, **k)
+    return lambda operation, x, w, **k: right(operation, x.ravel("K").reshape(x.shape), w, **k)
 
 
 def widens_its_result():
-    return lambda *arguments, **keywords: RIGHT(*arguments, **keywords).astype(np.float64)
+    return lambda *arguments, **keywords: right(*arguments, **keywords).astype(np.float64)
 
 
 def hides_nans():
-    return lambda operation, x, w, **k: RIGHT(operation, np.nan_to_num(x), w, **k)
+    return lambda operation, x, w, **k: right(operation, np.nan_to_num(x), w, **k)
 
 
 @pytest.mark.parametrize(
@@ -214,15 +233,15 @@ def test_a_plan_cached_by_shape_alone_is_found_by_one_check():
     plans = {}
 
     def subject(operation, x, w, **keywords):
-        return RIGHT(operation, x, w, **plans.setdefault((x.shape, w.shape), keywords))
+        return right(operation, x, w, **plans.setdefault((x.shape, w.shape), keywords))
 
     check = Check("dilated", Case(size=(5,), kernel=(2,), dilation=2))
-    assert not check.run(subject)
-    (fault,) = replace(check, rule="calls_are_independent").run(subject)
+    assert not check.run(ByOperation(subject).call)
+    (fault,) = replace(check, rule="calls_are_independent").run(ByOperation(subject).call)
     assert fault.kind == "after alternating with Case(size=(5,), kernel=(2,))"
 
 
 def test_a_missing_gradient_is_a_fault():
     check = Check("one_term", Case("convolve_gradient"))
-    (fault,) = check.run(lambda *arguments: RIGHT(*arguments)[:2])
+    (fault,) = check.run(ByOperation(lambda *arguments: right(*arguments)[:2]).call)
     assert (fault.kind, fault.expected, fault.actual) == ("count", 3, 2)

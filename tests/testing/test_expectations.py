@@ -9,18 +9,15 @@ import skimage.data
 
 import convref
 from convref.testing import (
-    CONVOLUTIONS,
     assert_convolution,
-    draw_case,
-    draw_presentation,
     expect_convolution,
     expect_elementwise,
     expect_gradients,
-    expect_transpose,
     operands,
     sparse_dy,
 )
-from convref.testing.cases.generated import seeded_choice
+from convref.testing.cases.case import CONVOLUTIONS
+from convref.testing.cases.generated import draw_case, draw_front_options, seeded_choice
 from convref.testing.expectations import taps
 
 NUMPY = convref.get_backend("numpy")
@@ -101,6 +98,23 @@ def test_a_bound_that_admits_zeros_accepts_nothing(accuracy):
     assert_convolution(NUMPY.convolve(x.astype(float), w), x.astype(float), w, accuracy=accuracy)
 
 
+def test_a_large_bias_or_a_few_large_sums_do_not_vouch_for_the_rest():
+    random = np.random.default_rng(0)
+    x, w = random.standard_normal((2, 1, 300_000, 1), np.float32)
+    with pytest.raises(ValueError, match="cannot be judged"):
+        assert_convolution(np.float32([[[5000]]]), x, w, [5000])
+    assert_convolution(NUMPY.convolve(abs(x), abs(w)), abs(x), abs(w))  # these terms do not cancel
+
+    x, dy = (
+        random.random((1, 1, 400, 400), np.float32),
+        random.standard_normal((1, 8, 400, 400), "f4"),
+    )
+    dy[:, 0] += 1
+    dw = expect_gradients(x, np.ones((8, 1, 1, 1), "f4"), dy, wrt="w", budget=0).dw
+    with pytest.raises(ValueError, match="cannot be judged"):
+        dw.compare(np.float32(dw.values * (np.arange(8) == 0).reshape(8, 1, 1, 1)))
+
+
 def test_a_dense_dy_on_a_photo_is_refused_with_the_cure(photo):
     dx, dw, db = expect_gradients(*photo, groups=3, budget=0)
     assert not dx.compare(np.zeros_like(photo[0])).passed
@@ -153,15 +167,15 @@ def test_no_backend_but_naive_has_a_part_in_an_expectation(photo, monkeypatch):
 @pytest.mark.parametrize("operation", CONVOLUTIONS)
 def test_the_sum_over_taps_equals_naive_at_every_entry(operation, ndim):
     naive, choose = convref.get_backend("naive"), seeded_choice(ndim)
-    drawn = (draw_presentation(choose, draw_case(choose, operation, ndim)) for _ in count())
+    drawn = (draw_front_options(choose, draw_case(choose, operation, ndim)) for _ in count())
     for case in islice((case for case in drawn if case.work < 5_000), 40):
         arrays, options = operands(replace(case, dtype="float64")).values(), case.options
         results = getattr(naive, operation)(*arrays, **options)
+        options |= {"transposed": case.is_transposed, "budget": 0}
         if case.gradients:
-            sampled = expect_gradients(*arrays, transposed=case.is_transposed, budget=0, **options)
+            sampled = expect_gradients(*arrays, **options)
         else:
-            expect = expect_transpose if case.is_transposed else expect_convolution
-            sampled, results = [expect(*arrays, budget=0, **options)], [results]
+            sampled, results = [expect_convolution(*arrays, **options)], [results]
         for expectation, result in zip(sampled, results, strict=True):
             assert expectation.naive.entries == 1
             np.testing.assert_array_equal(expectation.values, result, strict=True)
@@ -177,7 +191,7 @@ def test_whole_and_sampled_expectations_agree(mode):
         return [
             expect_convolution(x, w, padding_mode=mode, **options, **budget),
             *expect_gradients(x, w, dy, padding_mode=mode, **options, **budget),
-            expect_transpose(dy, w, [1, 2], **options, **budget),
+            expect_convolution(dy, w, [1, 2], transposed=True, **options, **budget),
         ]
 
     for whole, sampled in zip(expect(), expect(budget=0)):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import convref
-from convref.testing import Case, Check, Checker, checks, expect_convolution, operands
+from convref.testing import Case, Check, Checker, expect_convolution, operands
 from convref.testing.mistakes import MISTAKES, correct
-from convref.testing.running.subject import call
+from convref.testing.running.suite import checks
 
 EXTRAS = ("asymmetric", "same", "same_strided")
 WHOLE_REPORTS = ("hidden_float32", "softmax_unshifted")
@@ -56,13 +56,11 @@ def test_a_nameable_mistake_is_safe_to_call_at_any_rank(name):
     mistake = MISTAKES[name]
     operation = "convolve_gradient" if mistake.gradient else mistake.op
 
-    def subject(_, *arrays, **keywords):
-        return mistake.culprit(*arrays, **keywords)
-
+    call = Checker(mistake.culprit, op=operation).target.call
     for ndim in (1, 3):
         for check in list(checks([operation], ndim=ndim, dtypes=["float32"]))[:25:2]:
             arrays = operands(replace(check.case, memory="read_only"))
-            first, second = (call(subject, check.case, arrays) for _ in range(2))
+            first, second = (call(check.case, arrays) for _ in range(2))
             np.testing.assert_equal(first, second)
 
 

@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from convref.testing import OPERATIONS, Checker, parametrize_with_checks
+from convref.testing import Checker, parametrize_with_checks
+from convref.testing.cases.case import OPERATIONS
 
 THEIR_TESTS = """
 from convref.testing import parametrize_with_checks
@@ -87,6 +88,8 @@ def test_functions_are_checked_too():
 def test_an_empty_suite_is_refused():
     with pytest.raises(ValueError, match="no check"):
         parameters(np.tanh, op="tanh", skip=["float32", "float64"])
+    with pytest.raises(ValueError, match="no check"):
+        parameters("numpy", op="convolve_transpose", max_terms=1)
     with pytest.raises(TypeError, match="needs a backend"):
         parameters()
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, fields, replace
 from math import prod
 from typing import Any
 
-from ...convolution import GRADIENT_NAMES, Gradients, wanted_gradients
+from ...front.convolution import GRADIENT_NAMES, Gradients, wanted_gradients
+from ...front.layouts import AxisOrder, parse_layouts
+from ...front.plan import output_shape
 from ...geometry import Pads, Shape
-from ...layouts import AxisOrder, parse_layouts
-from ...plan import output_shape
 from ..expectations.bounds import ELEMENTWISE_BOUNDS, check_accuracy
 from ..expectations.elementwise import ROW_OPERATIONS, operand_names
 from .memory import MEMORY_ORDERS
@@ -63,6 +63,7 @@ class Case:
         broadcast: For `add` and `multiply`, the operand that has length one on each axis:
             `"a"`, `"b"` or `""`. Where that is `"b"` on the first of several, b lacks the axis.
         memory: How the operands lie in memory; see `convref.testing.cases.memory`.
+        prepared: Whether a backend's call goes through `Backend.prepare`.
         seed: Chooses the values.
         accuracy: The error model that the results are held to.
     """
@@ -88,6 +89,7 @@ class Case:
     axis: int = -1
     broadcast: tuple[str, ...] = ()
     memory: str = "contiguous"
+    prepared: bool = False
     seed: int = 0
     accuracy: str = "componentwise"
 

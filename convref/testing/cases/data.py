@@ -16,8 +16,8 @@ import numpy as np
 from numpy.random import Generator
 
 from ...dtypes import Array, DType
+from ...front.options import per_axis
 from ...geometry import Shape
-from ...options import per_axis
 from ..expectations.oracle import naive
 from ..expectations.sampling import sparse_dy
 from .case import INTEGER_DATA, PROBE_DATA, Case

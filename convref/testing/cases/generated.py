@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ...front.options import PADDING_MODES, PADDING_NAMES
 from ...geometry import window_size
-from ...options import PADDING_MODES, PADDING_NAMES
 from ..expectations.elementwise import ROW_OPERATIONS
 from .case import CONVOLUTION_GRADIENTS, CONVOLUTIONS, DTYPES, TRANSPOSES, Case
 from .memory import MEMORY_ORDERS
@@ -45,7 +45,7 @@ def draw_case(choose: Choose, operation: str, ndim: int) -> Case:
     return case
 
 
-def draw_presentation(choose: Choose, case: Case) -> Case:
+def draw_front_options(choose: Choose, case: Case) -> Case:
     """Draw what the front deals with: a dtype, a memory order, layouts and a padding mode."""
     case = replace(case, dtype=choose(DTYPES[::-1]), memory=choose(list(MEMORY_ORDERS)))
     if not case.is_convolution:

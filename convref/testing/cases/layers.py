@@ -6,6 +6,7 @@ never reaches it. None has a bias here: the suite runs each one without and with
 
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 from .case import Case
 
@@ -88,6 +89,10 @@ def layers(ndim: int) -> dict[str, Case]:
 def ladders(ndim: int) -> dict[str, Case]:
     """Return tiny cases that give each option every small value, for a fault at only one."""
     cases = {}
+    for taps in product((1, 2, 3, 5), repeat=2):  # no options, and few enough terms for any loop
+        size = (taps[0] + 1, taps[1] + 2)
+        small = Case(batch=2, channels=2, filters=2, size=size, kernel=taps)
+        cases[f"kernel_{taps[0]}_by_{taps[1]}"] = small
     for n in range(4, 16):
         # The counts climb too, each from its own rung, so that they need no cases of their own.
         batch, channels, filters = (4 + (n + shift) % 12 for shift in (0, 4, 8))

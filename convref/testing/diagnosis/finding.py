@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from ...convolution import Gradients
-from ..running.features import READ_ONLY
+from ...front.convolution import Gradients
+from ..cases.features import READ_ONLY
 from ..running.outcome import NO_RESULT
 from ..running.suite import Check
 from .conditions import Condition

@@ -9,12 +9,11 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..adapters.adapter import Adapter
 from ..mistakes import Mistake
 from ..report import Failure
 from ..running.outcome import COSTS, Outcome
-from ..running.selection import PreparedCheck
 from ..running.suite import Check
-from ..targets.wrapping import Target
 from .conditions import find_conditions
 from .finding import RESULTS, Finding
 from .naming import name_mistake
@@ -31,7 +30,7 @@ OTHER_SEEDS = 8
 
 
 def investigate(
-    target: Target,
+    target: Adapter,
     run: Run,
     outcomes: Sequence[Outcome],
     suite: Sequence[Check],
@@ -171,11 +170,11 @@ class Investigation:
         self._allowed = self._trials.budget = calls
 
 
-def _known_mistake(target: Target, finding: Finding, suite: Sequence[Check]) -> Mistake | None:
+def _known_mistake(target: Adapter, finding: Finding, suite: Sequence[Check]) -> Mistake | None:
     kinds = {fault.kind for fault in finding.shrunk.outcome.faults}
     if not finding.steady or not kinds <= {"value", "shape", "dtype", "exception"}:
         return None
-    if finding.check.rule != "agrees" or isinstance(finding.check, PreparedCheck):
+    if finding.check.rule != "agrees" or finding.check.case.prepared:
         return None
     case = finding.check.case
     failing = [check.case for check in finding.failing]

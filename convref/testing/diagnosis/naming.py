@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from ..adapters.adapter import Adapter, CallFailed
+from ..adapters.functions import FunctionAdapter
 from ..cases.case import INTEGER_DATA, PROBE_DATA, Case
 from ..cases.data import operands
 from ..expectations.expectation import BoundTooWideError, Expectation
 from ..mistakes import MISTAKES, Mistake
+from ..running.judging import expect_case, mismatches
 from ..running.outcome import guarded, quietly
-from ..running.selection import can_take
-from ..running.subject import call
-from ..running.verdict import expect_case, mismatches
-from ..targets.wrapping import CallFailed, Target, make_target
+from ..settings import Settings
 
 CASES_OF_EACH_KIND = 24  # failing ones, and others
 LARGEST_CASE = 300_000  # terms
@@ -25,7 +25,12 @@ Results = tuple[Any, ...]
 
 
 def name_mistake(
-    target: Target, smallest: Case, failing: Sequence[Case], others: Sequence[Case], *, dtypes: bool
+    target: Adapter,
+    smallest: Case,
+    failing: Sequence[Case],
+    others: Sequence[Case],
+    *,
+    dtypes: bool,
 ) -> Mistake | None:
     """Return the one mistake that behaves as the target does, where it is wrong and where not.
 
@@ -37,12 +42,12 @@ def name_mistake(
         dtypes: Whether the fault is in the dtype, which must then match too.
     """
     suspects = {
-        mistake.name: _as_target(mistake) for mistake in MISTAKES.values() if mistake.nameable
+        mistake.name: _adapted(mistake) for mistake in MISTAKES.values() if mistake.nameable
     }
     suspects = {
         name: suspect
         for name, suspect in suspects.items()
-        if smallest.operation in suspect.keywords and can_take(suspect, smallest)
+        if smallest.operation in suspect.keywords and suspect.can_take(smallest)
     }
     limit = max(LARGEST_CASE, 4 * smallest.work)
     richer = _spread(_exact(failing) or failing, limit) + _spread(_exact(others), LARGEST_CASE)
@@ -77,8 +82,8 @@ def name_mistake(
     return MISTAKES[named[0]] if len(named) == 1 else None
 
 
-def _as_target(mistake: Mistake) -> Target:
-    return make_target(mistake.function, gradient=mistake.gradient, op=mistake.op)
+def _adapted(mistake: Mistake) -> Adapter:
+    return FunctionAdapter(mistake.function, Settings(gradient=mistake.gradient, op=mistake.op))
 
 
 def _exact(cases: Sequence[Case]) -> list[Case]:
@@ -93,13 +98,13 @@ def _spread(cases: Sequence[Case], limit: int) -> list[Case]:
     return list(usable.values())[:: max(len(usable) // CASES_OF_EACH_KIND, 1)]
 
 
-def _results(target: Target, case: Case) -> Results | None:
+def _results(target: Adapter, case: Case) -> Results | None:
     """Return a call's results, or None if it raised an exception."""
-    if not can_take(target, case):
+    if not target.can_take(case):
         raise NotImplementedError
     try:
         with quietly():
-            return call(guarded(target.subject), case, operands(case))
+            return guarded(target.call)(case, operands(case))
     except CallFailed as error:
         if error.kind != "exception":
             raise

@@ -105,4 +105,4 @@ def _step(before: Check, after: Check) -> str:
             changes += [(name, axis, a) for axis, (a, b) in enumerate(zip(value, old)) if a != b]
         elif value != old:
             changes.append((name, value))
-    return repr((changes, after.rule, type(after).__name__))
+    return repr((changes, after.rule))

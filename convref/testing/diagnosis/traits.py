@@ -5,11 +5,10 @@ Both come most telling first, since a diagnosis takes the first that fits.
 
 from math import prod
 
+from ...front.options import parse_padding, per_axis, resolve_padding
 from ...geometry import Pads, window_size
-from ...options import parse_padding, per_axis, resolve_padding
 from ..cases.case import INTEGER_DATA, PROBE_DATA, Case
-from ..running.features import NON_FINITE_DATA, ODD_BYTES, READ_ONLY
-from ..running.selection import PreparedCheck
+from ..cases.features import NON_FINITE_DATA, ODD_BYTES, READ_ONLY
 from ..running.suite import Check
 
 MEMORY_WORDS = {
@@ -32,7 +31,7 @@ def causes(check: Check) -> list[str]:
     case = check.case
     traits = _convolution_causes(case) if case.is_convolution else _elementwise_causes(case)
     traits |= {
-        "the call is prepared": isinstance(check, PreparedCheck),
+        "the call is prepared": case.prepared,
         f"the dtype is {case.dtype}": case.dtype != "float32",
         "the inputs are not C-contiguous": case.memory not in CONTIGUOUS,
         "the inputs are read-only": case.memory in READ_ONLY,

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from ...front.options import per_axis
 from ...geometry import Shape, window_size
-from ...options import per_axis
 from ..cases.case import DATA, INTEGER_DATA, Case
 from ..cases.memory import MEMORY_ORDERS
 from ..expectations.elementwise import ROW_OPERATIONS
-from ..running.selection import PreparedCheck
 from ..running.suite import Check
 from .traits import causes, pads_of
 
@@ -19,11 +18,8 @@ COUNTS = ("batch", "groups", "channels", "filters")
 
 def simpler(check: Check) -> Iterator[Check]:
     """Yield checks that are strictly simpler, the boldest steps first."""
-    plainer = [replace(check, rule="agrees")]
-    if isinstance(check, PreparedCheck):
-        plainer.append(Check(check.label, check.case, check.rule))
     limit = complexity(check)
-    for other in (*plainer, *_apply(check, _simplifications(check.case))):
+    for other in (replace(check, rule="agrees"), *_apply(check, _simplifications(check.case))):
         if complexity(other) < limit:
             yield other
 
@@ -49,7 +45,9 @@ def complexity(check: Check) -> tuple[int, ...]:
 
 def _simplifications(case: Case) -> Iterator[Change]:
     ones = (1,) * len(case.size)
-    yield from ({name: getattr(Case, name)} for name in ("data", "dtype", "memory", "bias"))
+    yield from (
+        {name: getattr(Case, name)} for name in ("prepared", "data", "dtype", "memory", "bias")
+    )
     if case.data not in INTEGER_DATA and not case.data.startswith("probe"):
         yield {"data": "reals"}
     yield from ({"data": "zeros"}, {"data": "nan"})

@@ -1,17 +1,16 @@
 """Puts a finding into words, and into the code that reproduces it."""
 
-from ...convolution import Gradients
+from ...front.convolution import Gradients
+from ..adapters.adapter import Adapter
 from ..cases.case import CONVOLUTION_GRADIENTS
 from ..mistakes import Mistake
 from ..report import Failure
-from ..running.selection import PreparedCheck
 from ..running.suite import Check
-from ..targets.wrapping import Target
 from .finding import Finding
 from .shrinking import symptom
 
 
-def as_failure(target: Target, finding: Finding, mistake: Mistake | None) -> Failure:
+def as_failure(target: Adapter, finding: Finding, mistake: Mistake | None) -> Failure:
     """Return a finding as the report gives it."""
     faults = finding.shrunk.outcome.faults
     return Failure(
@@ -51,9 +50,8 @@ def _diagnosis(finding: Finding, mistake: Mistake | None) -> str:
     return " ".join(sentences)
 
 
-def _snippet(target: Target, check: Check) -> str:
-    arguments = [target.arguments, f"case={check.case}"]
+def _snippet(target: Adapter, check: Check) -> str:
+    arguments = [target.snippet.expression, f"case={check.case}"]
     arguments += [f"rule={check.rule!r}"] if check.rule != "agrees" else []
-    arguments += ["prepared=True"] if isinstance(check, PreparedCheck) else []
-    imports = ["from convref.testing import Case, assert_case", *target.setup]
+    imports = ["from convref.testing import Case, assert_case", *target.snippet.setup]
     return "\n".join([*imports, f"assert_case({', '.join(arguments)})", ""])

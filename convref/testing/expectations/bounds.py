@@ -45,11 +45,11 @@ def allowed_error(bound: Bound, expected: Array, dtype: DType, *, by_naive: bool
     return allowed
 
 
-def is_negligible(bound: Bound, expected: Array, dtype: DType) -> bool:
-    """Whether the finite values are all so near zero that a few roundings could give it."""
+def is_significant(bound: Bound, expected: Array, dtype: DType) -> Array:
+    """Return where a value is finite, and further from zero than a few roundings could take it."""
     few = bound._replace(roundings=np.minimum(bound.roundings, NAIVE_ROUNDINGS))
     is_large = np.abs(expected) > allowed_error(few, expected, dtype, by_naive=True)
-    return not (is_large & np.isfinite(expected)).any()
+    return np.asarray(is_large & np.isfinite(expected))
 
 
 def sum_bound(terms: int, magnitude: Array) -> Bound:

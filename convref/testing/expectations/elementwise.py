@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...dtypes import Array, compute_dtype
-from .bounds import ELEMENTWISE_BOUNDS, Bound, allowed_error, is_negligible
-from .expectation import BLOCK, Expectation, NaiveWork, blocks
+from ...geometry import slices
+from .bounds import ELEMENTWISE_BOUNDS, Bound, allowed_error, is_significant
+from .expectation import BLOCK, Expectation, NaiveWork
 from .oracle import kernel_values, naive
 
 ROW_OPERATIONS = ("softmax", "softmax_gradient")
@@ -52,7 +53,7 @@ def expect_elementwise(operation: str, *operands: ArrayLike, axis: int = -1) -> 
     make_bound, compute = ELEMENTWISE_BOUNDS[operation], compute_dtype(dtype)
     values = np.empty((count, width), np.float64 if make_bound else dtype)
     allowed, is_zero, seconds = np.zeros((count, width), compute), True, 0.0
-    for block in blocks(count if width else 0, max(BLOCK // max(width, 1), 1)):
+    for block in slices(count if width else 0, BLOCK // max(width, 1)):
         wide = [array[block].astype(np.float64) for array in rows]
         start = perf_counter()
         values[block] = getattr(naive(), operation)(*wide)
@@ -65,7 +66,7 @@ def expect_elementwise(operation: str, *operands: ArrayLike, axis: int = -1) -> 
         else:  # exact, but a subnormal result may be flushed to zero
             bound = Bound(0, np.zeros(1))
             allowed[block] = np.where(abs(right) < np.finfo(compute).tiny, abs(right), 0)
-        is_zero = is_zero and is_negligible(bound, right, dtype)
+        is_zero = is_zero and not is_significant(bound, right, dtype).any()
 
     def restore(array: Array) -> Array:
         array = array.reshape(shape)

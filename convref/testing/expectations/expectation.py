@@ -1,13 +1,12 @@
 """What a result should be, worked out once, and how an actual result differs from it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from ...dtypes import Array, DType
-from ...geometry import Shape
+from ...geometry import Shape, slices
 from .bounds import Bound, allowed_error, check_accuracy
 from .oracle import untracked
 
@@ -99,6 +98,7 @@ class Expectation:
         dtype: The dtype that a result must have.
         naive: What the `naive` backend computed.
         is_zero: Whether the right values are all zero, to within a few roundings.
+        is_too_wide: Whether the sums are so long that most could be left out within the bound.
         nan_rule: What a NaN in `values` asks for. `"nan"`: a NaN. `"non-finite"`: a NaN or an
             infinity. `"spreads"`: the same, and a NaN is accepted at any other entry too.
         overflows: Where a partial sum may overflow upward, and where downward, in some order of
@@ -112,6 +112,7 @@ class Expectation:
     dtype: DType
     naive: NaiveWork
     is_zero: bool = False
+    is_too_wide: bool = False
     nan_rule: Literal["nan", "non-finite", "spreads"] = "nan"
     overflows: tuple[Array, Array] | None = field(default=None, repr=False)
     norm: Bound | None = field(default=None, repr=False)
@@ -136,14 +137,15 @@ class Expectation:
             )
             allowed = np.minimum(allowed, np.nextafter(0.5, 0) + last_rounding)
         allowed = np.broadcast_to(np.nan_to_num(allowed), self.values.shape)
-        return replace(self, allowed=allowed.astype(self.allowed.dtype, order="C"))
+        allowed = allowed.astype(self.allowed.dtype, order="C")
+        return replace(self, allowed=allowed, is_too_wide=self.is_too_wide and not integers)
 
     @np.errstate(all="ignore")
     def exactly(self) -> "Expectation":
         """Return this with no error allowed, for data on which no correct sum rounds."""
         values = self.values.astype(self.dtype)  # float16 is still rounded once, at the end
         nothing = np.broadcast_to(0.0, values.shape)
-        return replace(self, values=values, allowed=nothing)
+        return replace(self, values=values, allowed=nothing, is_too_wide=False)
 
     @np.errstate(all="ignore")
     def compare(self, result: Any) -> Comparison:
@@ -160,7 +162,7 @@ class Expectation:
 
         arrays = [array.reshape(-1) for array in (self.values, self.allowed, result)]
         worst, wrong, first = 0.0, 0, None
-        for block in blocks(result.size):
+        for block in slices(result.size, BLOCK):
             expected, allowed, actual = (array[block].astype(np.float64) for array in arrays)
             shares = self._shares(expected, allowed, actual)
             if self.overflows is not None:
@@ -182,10 +184,11 @@ class Expectation:
         return Comparison(worst, wrong, first)
 
     def check_bound(self) -> None:
-        """Raise `ValueError` if a wrong result of all zeros would be within the bound."""
+        """Raise `ValueError` if zeros would pass for all of the sums, or for most long ones."""
         values, allowed = self.values.reshape(-1), self.allowed.reshape(-1)
-        pairs = ((values[block], allowed[block]) for block in blocks(values.size))
-        if self.is_zero or any((np.isfinite(v) & (abs(v) > most)).any() for v, most in pairs):
+        pairs = ((values[block], allowed[block]) for block in slices(values.size, BLOCK))
+        rejects_zeros = any((np.isfinite(v) & (abs(v) > most)).any() for v, most in pairs)
+        if (self.is_zero or rejects_zeros) and not self.is_too_wide:
             return
         cures = ["use float64"] if self.dtype != np.float64 else []
         if self.name in ("dw", "db"):
@@ -211,8 +214,3 @@ class Expectation:
         may_overflow = np.abs(expected) + allowed > np.finfo(self.dtype).max
         right |= may_overflow & (actual == np.sign(expected) * np.inf)
         return np.where(right, 0, np.where(np.isnan(shares), np.inf, shares))
-
-
-def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
-    """Cut `range(count)` into slices of at most `size`."""
-    return (slice(start, start + size) for start in range(0, count, size))

@@ -15,18 +15,18 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...borders import add_border, fold_border, repeated_cells
-from ...convolution import GRADIENT_NAMES, Gradients, check_bias, check_dy, wanted_gradients
-from ...dtypes import Array, DType, Operand, compute_dtype
-from ...geometry import Shape
-from ...layouts import AxisOrder
-from ...options import Options, PerAxis, freeze, freeze_options
-from ...plan import Plan, plan_convolution, plan_transpose
+from ...dtypes import Array, DType, compute_dtype
+from ...front.borders import add_border, fold_border, repeated_cells
+from ...front.convolution import GRADIENT_NAMES, Gradients, wanted_gradients
+from ...front.layouts import AxisOrder
+from ...front.options import Options, PerAxis, freeze_options
+from ...front.plan import Plan
+from ...geometry import Shape, ceil_div, slices
 from . import norms, taps
-from .bounds import Bound, allowed_error, is_negligible, sum_bound
-from .expectation import Expectation, NaiveWork, blocks
-from .oracle import ARRAYS, kernel_values, naive
-from .sampling import DEFAULT_BUDGET, ENTRY_COST, sample_indices
+from .bounds import Bound, allowed_error, is_significant, sum_bound
+from .expectation import BLOCK, Expectation, NaiveWork
+from .oracle import ARRAYS, checked_call, naive
+from .sampling import DEFAULT_BUDGET, ENTRY_COST, LONG_SUM, sample_indices
 
 Entry = Callable[[Shape], float]
 HEADROOM = 2.0**64
@@ -60,6 +60,8 @@ def expect_convolution(
     w: ArrayLike,
     bias: ArrayLike | None = None,
     *,
+    transposed: bool = False,
+    output_padding: PerAxis = 0,
     budget: int = DEFAULT_BUDGET,
     seed: int = 0,
     **options: Unpack[Options],
@@ -76,38 +78,21 @@ def expect_convolution(
         x: The input, as for `convolve`.
         w: The filters.
         bias: One value per output channel.
+        transposed: Whether the operation is `convolve_transpose`, with `output_padding`.
+        output_padding: As for `convolve_transpose`.
         budget: About how many terms `naive` may sum. A larger job is sampled, corners first.
         seed: Chooses the sample.
     """
-    (x, w, *biases), dtype = kernel_values(x=x, w=w, bias=bias)
-    plan = plan_convolution(x.shape, w.shape, freeze_options(options))
-    for each in biases:
-        check_bias(Operand(each, weak=False), plan.geometry.out_channels)
-    operands = [plan.x_order.to_kernel(x), plan.w_order.to_kernel(w), *biases]
-    sums = _output(plan, operands, plan.geometry.y_shape)
-    expectation = _expect("y", sums, dtype, budget, seed)
+    frozen = freeze_options(options, transposed=transposed, output_padding=output_padding)
+    call = checked_call(frozen, x=x, w=w, bias=bias)
+    operands = list(map(call.array, call.operands))
+    if transposed:
+        return _expect("y", _input_gradient(call.plan, operands), call.dtype, budget, seed)
+    sums = _output(call.plan, operands, call.plan.result_shape)
+    expectation = _expect("y", sums, call.dtype, budget, seed)
     # With finite weights, a NaN in x reaches only the outputs that have a tap on it.
-    return replace(expectation, nan_rule="non-finite") if np.isfinite(w).all() else expectation
-
-
-def expect_transpose(
-    x: ArrayLike,
-    w: ArrayLike,
-    bias: ArrayLike | None = None,
-    *,
-    output_padding: PerAxis = 0,
-    budget: int = DEFAULT_BUDGET,
-    seed: int = 0,
-    **options: Unpack[Options],
-) -> Expectation:
-    """Work out what `convolve_transpose` should return. See `expect_convolution`."""
-    (x, w, *biases), dtype = kernel_values(x=x, w=w, bias=bias)
-    extra = freeze("output_padding", output_padding)
-    plan = plan_transpose(x.shape, w.shape, freeze_options(options), extra)
-    for each in biases:
-        check_bias(Operand(each, weak=False), plan.geometry.in_channels)
-    operands = [plan.x_order.to_kernel(x), plan.w_order.to_kernel(w), *biases]
-    return _expect("y", _input_gradient(plan, operands), dtype, budget, seed)
+    finite_weights = np.isfinite(operands[1]).all()
+    return replace(expectation, nan_rule="non-finite") if finite_weights else expectation
 
 
 def expect_gradients(
@@ -131,26 +116,20 @@ def expect_gradients(
     >>> dw.values
     array([[[3., 5.]]])
     """
-    (x, w, dy), dtype = kernel_values(x=x, w=w, dy=dy)
-    frozen, extra = freeze_options(options), freeze("output_padding", output_padding)
-    if transposed:
-        plan = plan_transpose(x.shape, w.shape, frozen, extra)
-    else:
-        plan = plan_convolution(x.shape, w.shape, frozen)
-    y_shape = plan.geometry.x_shape if transposed else plan.geometry.y_shape
-    check_dy(dy.shape, plan.x_order.caller_shape(y_shape), x.shape, w.shape)
-    x, w, dy = plan.x_order.to_kernel(x), plan.w_order.to_kernel(w), plan.x_order.to_kernel(dy)
+    frozen = freeze_options(options, transposed=transposed, output_padding=output_padding)
+    call = checked_call(frozen, x=x, w=w, dy=dy)
+    plan, inputs, weights, upstream = call.plan, *map(call.array, call.operands)
 
     def sums(name: str) -> Sums:
+        if name == "x" and transposed:
+            return _output(plan, [upstream, weights], inputs.shape)
         if name == "x":
-            return _output(plan, [dy, w], x.shape) if transposed else _input_gradient(plan, [dy, w])
-        if name == "w":
-            return _weight_gradient(plan, x, dy, transposed)
-        return _bias_gradient(dy)
+            return _input_gradient(plan, [upstream, weights])
+        return _weight_gradient(plan, inputs, upstream) if name == "w" else _bias_gradient(upstream)
 
     wanted = wanted_gradients(wrt)
     return Gradients._make(
-        _expect(result, sums(name), dtype, budget, seed) if name in wanted else None
+        _expect(result, sums(name), call.dtype, budget, seed) if name in wanted else None
         for name, result in zip(GRADIENT_NAMES, Gradients._fields)
     )
 
@@ -187,13 +166,13 @@ def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expe
         values[tainted] = np.nan
 
     allowed, is_zero = np.empty(values.shape, compute_dtype(dtype)), True
-    for block in blocks(values.size):
+    for block in slices(values.size, BLOCK):
         bound, right = (
             sum_bound(sums.terms, magnitude.reshape(-1)[block]),
             values.reshape(-1)[block],
         )
         allowed.reshape(-1)[block] = allowed_error(bound, right, dtype, by_naive=by_naive)
-        is_zero = is_zero and is_negligible(bound, right, dtype)
+        is_zero = is_zero and not is_significant(bound, right, dtype).any()
     norm = sums.norm(*operands) if sums.norm and values.size else None
     return Expectation(
         name,
@@ -202,10 +181,19 @@ def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expe
         dtype,
         work,
         is_zero,
+        is_too_wide=sums.terms > LONG_SUM and _is_too_wide(sums, values, magnitude, allowed, dtype),
         nan_rule="non-finite" if tainted is None else "spreads",
         overflows=_overflows(values, magnitude, allowed),
         norm=norm and norm._replace(scale=sums.order.to_caller(norm.scale)),
     )
+
+
+def _is_too_wide(sums: Sums, values: Array, magnitude: Array, allowed: Array, dtype: DType) -> bool:
+    """Whether most of the sums that are not zero lie within their bound of zero, bias aside."""
+    for bias in sums.operands[2:]:
+        values = sums.order.to_caller(_with_bias(sums.order.to_kernel(values.copy()), -bias))
+    significant = is_significant(sum_bound(sums.terms, magnitude), values, dtype)
+    return bool(2 * (significant & (abs(values) <= allowed)).sum() > significant.sum())
 
 
 def _overflows(values: Array, magnitude: Array, allowed: Array) -> tuple[Array, Array] | None:
@@ -252,16 +240,16 @@ def _input_gradient(plan: Plan, operands: list[Array]) -> Sums:
 
     # A stride lets only some taps reach a cell, and a border holds several copies of it.
     gaps = [stride // math.gcd(stride, step) for stride, step in zip(g.stride, g.dilation)]
-    reaching = math.prod(math.ceil(size / gap) for size, gap in zip(g.kernel_size, gaps))
+    reaching = math.prod(map(ceil_div, g.kernel_size, gaps))
     most_copies = math.prod(max(map(len, axis)) for axis in copies)
     terms = g.group_out_channels * reaching * most_copies
     norm = partial(norms.of_input_gradient, g.groups, most_copies)
     return Sums(operands, whole, entries, plan.x_order, terms, norm)
 
 
-def _weight_gradient(plan: Plan, x: Array, dy: Array, transposed: bool) -> Sums:
+def _weight_gradient(plan: Plan, x: Array, dy: Array) -> Sums:
     """In a transposed convolution, x and dy change places."""
-    cells, positions = (dy, x) if transposed else (x, dy)
+    cells, positions = (dy, x) if plan.transposed else (x, dy)
     support, terms, visited = _support(positions)
 
     def arguments(x: Array, dy: Array) -> tuple[Any, ...]:
@@ -272,7 +260,7 @@ def _weight_gradient(plan: Plan, x: Array, dy: Array, transposed: bool) -> Sums:
         lambda x, dy: taps.weight_gradient(*arguments(x, dy)),
         lambda x, dy: partial(naive().weight_gradient_entry, *arguments(x, dy), support=support),
         plan.w_order,
-        min(terms, _support(dy)[1]) if transposed else terms,
+        min(terms, _support(dy)[1]) if plan.transposed else terms,
         norms.of_weight_gradient,
         visited,
     )

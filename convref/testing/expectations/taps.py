@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from ...dtypes import Array
-from ...geometry import Geometry
+from ...geometry import Geometry, ceil_div
+from ...threads import delaying_forks
 
 
+@delaying_forks()
 def convolve(x: Array, w: Array, g: Geometry) -> Array:
     """Return y, without a bias."""
     x, y = _by_group(x, g), np.zeros(g.y_shape)
@@ -21,6 +23,7 @@ def convolve(x: Array, w: Array, g: Geometry) -> Array:
     return y
 
 
+@delaying_forks()
 def input_gradient(dy: Array, w: Array, g: Geometry) -> Array:
     """Return dx."""
     dy, dx = _by_group(dy, g), np.zeros(g.x_shape)
@@ -29,6 +32,7 @@ def input_gradient(dy: Array, w: Array, g: Geometry) -> Array:
     return dx
 
 
+@delaying_forks()
 def weight_gradient(x: Array, dy: Array, g: Geometry) -> Array:
     """Return dw."""
     x, dy, dw = _by_group(x, g), _by_group(dy, g), np.zeros(g.w_shape)
@@ -43,8 +47,10 @@ def _taps(g: Geometry) -> Iterator[tuple[Any, Any, Any]]:
         positions, cells = [], []
         for axis, (t, stride) in enumerate(zip(tap, g.stride)):
             start = t * g.dilation[axis] - g.padding[axis][0]  # the cell at position 0
-            first = max(-(start // stride), 0)
-            stop = max(min(-((start - g.input_size[axis]) // stride), g.output_size[axis]), first)
+            first = max(ceil_div(-start, stride), 0)
+            stop = max(
+                min(ceil_div(g.input_size[axis] - start, stride), g.output_size[axis]), first
+            )
             positions.append(slice(first, stop))
             cells.append(slice(start + first * stride, start + stop * stride, stride))
         yield (..., *tap), (..., *positions), (..., *cells)

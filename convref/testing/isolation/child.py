@@ -27,18 +27,18 @@ class Child:
         descriptor = str(theirs.fileno())
         # -P: no module comes from the working directory. -B: no __pycache__ is left there.
         command = [sys.executable, "-P", "-B", "-m", module, descriptor]
-        keeper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py"))]
+        supervisor = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py"))]
         with theirs:
-            self._keeper = subprocess.Popen(
-                [*keeper, descriptor, *command],
+            self._supervisor = subprocess.Popen(
+                [*supervisor, descriptor, *command],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C must not end the keeper before it has tidied up
+                start_new_session=True,  # so that Ctrl-C leaves it time to tidy up
             )
-        assert self._keeper.stderr is not None
-        self._prints = self._keeper.stderr.fileno()
+        assert self._supervisor.stderr is not None
+        self._prints = self._supervisor.stderr.fileno()
 
     def send(self, message: Any) -> None:
         """Send a message. If the process has ended, the next `receive` says how."""
@@ -66,7 +66,9 @@ class Child:
             return self._connection.recv()
         except (EOFError, OSError):
             with suppress(subprocess.TimeoutExpired):
-                self._keeper.wait(SECONDS_TO_EXIT)  # so that its own status is seen, not our kill
+                self._supervisor.wait(
+                    SECONDS_TO_EXIT
+                )  # so that its own status is seen, not our kill
             raise ChildProcessError(self.stop()) from None
 
     def stop(self) -> str:
@@ -74,9 +76,11 @@ class Child:
         if self._connection.closed:
             return "the process was stopped"
         self._connection.close()
-        return_code, last_prints = self._keeper.communicate()  # which closes the keeper's stdin
+        return_code, last_prints = (
+            self._supervisor.communicate()
+        )  # which closes the supervisor's stdin
         self._keep(last_prints)
-        return _describe_end(int(return_code or self._keeper.returncode))
+        return _describe_end(int(return_code or self._supervisor.returncode))
 
     def _keep(self, printed: bytes) -> None:
         self.output = (self.output + printed)[-KEPT_BYTES:]

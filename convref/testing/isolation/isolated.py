@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from ...dtypes import Array
+from ..adapters.adapter import Adapter, CallFailed
+from ..adapters.loading import absolute_name
+from ..adapters.source import Snippet
+from ..cases.case import Case
 from ..checker import Checker
-from ..expectations.bounds import check_accuracy
-from ..expectations.expectation import Mismatch
 from ..report import Report, describe_fault
-from ..running.features import Names, choose_features
-from ..running.outcome import Outcome
+from ..running.outcome import Outcome, no_result
 from ..running.suite import Check
-from ..targets.loading import absolute_name
-from ..targets.wrapping import CallFailed, Target
+from ..settings import Settings
 from .child import Child
 from .worker import ENTERED, LEFT, Worker
 
@@ -44,53 +44,31 @@ class IsolatedRun:
 
 def check_isolated(
     name: str,
-    *,
+    gradient: str | None,
+    settings: Settings,
     timeout: float,
     on_timeout: Callable[[], None] = lambda: None,
-    gradient: str | None = None,
-    op: str | None = None,
-    ndim: int = 2,
-    skip: Names = (),
-    include: Names = (),
-    require: Names = (),
-    arrays: str = "numpy",
-    device: str | None = None,
-    seed: int = 0,
-    max_terms: float | None = None,
-    accuracy: str | None = None,
 ) -> IsolatedRun:
-    """Run `check`, with its keywords, on code and a gradient that are named as for `load`.
+    """Run `check` on code and a gradient that are named as for `load`.
 
     The import and each call may take `timeout` seconds. Shrinking a hang takes several of those,
     so `on_timeout` is called after each, to show progress.
     """
     if not 0 < timeout <= LONGEST_TIMEOUT:
         raise ValueError(f"timeout={timeout:g} must be above 0, up to {LONGEST_TIMEOUT} seconds")
-    choose_features(skip, include, require, everything=False)  # refuse before any code runs
-    check_accuracy(accuracy or "componentwise")
-    options = {"op": op, "arrays": arrays, "device": device}
     load_error = None
-    with closing(RemoteCode(name, gradient, options, timeout, on_timeout)) as code:
+    with closing(RemoteAdapter(name, gradient, settings, timeout, on_timeout)) as code:
         try:
-            checker = IsolatedChecker(
-                code,
-                ndim=ndim,
-                skip=skip,
-                include=include,
-                require=require,
-                seed=seed,
-                max_terms=max_terms,
-                accuracy=accuracy,
-            )
+            code.start()
         except CallFailed as error:
-            load_error = describe_fault(_fault(error))
-            report = Report(name, seed, 0, 0, 0, ("anything, since it did not load",), ())
+            load_error = describe_fault(no_result(error))
+            report = Report(name, settings.seed, 0, 0, 0, ("anything, since it did not load",), ())
         else:
-            report = checker.report()
+            report = IsolatedChecker(code, **vars(settings)).report()
     return IsolatedRun(report, load_error, code.output.decode(errors="backslashreplace"))
 
 
-class RemoteCode:
+class RemoteAdapter(Adapter):
     """The checked code in a child process, which is started again whenever it has been lost.
 
     Attributes:
@@ -101,30 +79,34 @@ class RemoteCode:
         self,
         name: str,
         gradient: str | None,
-        options: dict[str, Any],
+        settings: Settings,
         timeout: float,
         on_timeout: Callable[[], None],
     ) -> None:
-        self.output = b""
-        self._name, self._options = name, options
-        self._timeout, self._on_timeout = timeout, on_timeout
+        self.name, self.output = name, b""
+        self._settings, self._timeout, self._on_timeout = settings, timeout, on_timeout
         self._names = absolute_name(name), None if gradient is None else absolute_name(gradient)
+        self.snippet = _snippet(*self._names, settings)
         self._child: Child | None = None
 
-    def target(self) -> Target:
-        """Load the code. The target's subject passes values, and nothing of their memory."""
+    def start(self) -> None:
+        """Load the code in a new child, and learn what it takes."""
+        self._child = Child(Worker.__module__)
+        facts = self._exchange("load", (*self._names, self._settings))
+        self.keywords, self.is_backend, self.accuracy, self.arrays = facts
 
-        def subject(operation: str, *arrays: Array, **keywords: Any) -> Any:
-            return self.ask("call", operation, arrays, keywords)
+    def invoke(self, case: Case, arrays: list[Array], keywords: dict[str, Any]) -> Any:
+        """Pass the arrays' values, and nothing of their memory."""
+        return self.ask("invoke", case, arrays, keywords)
 
-        setup, arguments = self._source()
-        return Target(self._name, subject, setup=setup, arguments=arguments, **self._start())
+    def count_lines(self, case: Case) -> int:
+        return int(self.ask("count_lines", case))
 
     def ask(self, request: str, *arguments: Any) -> Any:
         """Call a method of the `Worker`. A crash or a hang raises `CallFailed`."""
         if self._child is None:
             try:
-                self._start()
+                self.start()
             except (CallFailed, ValueError) as error:
                 self.close()
                 message = f"the code did not load again: {error}"
@@ -138,10 +120,6 @@ class RemoteCode:
             self._child.stop()
             self.output = self._child.output or self.output
             self._child = None
-
-    def _start(self) -> Any:
-        self._child = Child(Worker.__module__)
-        return self._exchange("load", (*self._names, self._options))
 
     def _exchange(self, request: str, arguments: tuple[Any, ...]) -> Any:
         assert self._child is not None
@@ -162,32 +140,24 @@ class RemoteCode:
             raise message
         return message
 
-    def _source(self) -> tuple[tuple[str, ...], str]:
-        """Return the lines and arguments that load the same code from any directory."""
-        name, gradient = self._names
-        setup = ["from convref.testing import load"]
-        if any(each and ":" in each and ".py:" not in each for each in self._names):
-            setup += ["import sys", f"sys.path.append({str(Path.cwd())!r})"]
-        arguments = [f"load({name!r})", *([f"gradient=load({gradient!r})"] if gradient else [])]
-        for option, value in self._options.items():
-            arguments += [f"{option}={value!r}"] if value not in (None, "numpy") else []
-        return tuple(setup), ", ".join(arguments)
-
 
 class IsolatedChecker(Checker):
     """A checker that sends each check, whole, to where the code is."""
 
-    def __init__(self, code: RemoteCode, **options: Any) -> None:
-        super().__init__(code.target(), **options)
-        self._code = code
+    target: RemoteAdapter
 
     def _run(self, check: Check) -> Outcome:
         try:
-            outcome: Outcome = self._code.ask("run", check)
+            outcome: Outcome = self.target.ask("run", check)
         except CallFailed as error:
-            return Outcome(check, (_fault(error),))
+            return Outcome(check, (no_result(error),))
         return outcome
 
 
-def _fault(error: CallFailed) -> Mismatch:
-    return Mismatch(error.kind, "the call", "a result", str(error))
+def _snippet(name: str, gradient: str | None, settings: Settings) -> Snippet:
+    """Return the code that loads the same functions from any directory."""
+    setup = ["from convref.testing import load"]
+    if any(each and ":" in each and ".py:" not in each for each in (name, gradient)):
+        setup += ["import sys", f"sys.path.append({str(Path.cwd())!r})"]
+    arguments = [f"load({name!r})", *([f"gradient=load({gradient!r})"] if gradient else [])]
+    return Snippet(", ".join(arguments + settings.as_source()), tuple(setup))

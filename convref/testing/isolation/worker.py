@@ -15,14 +15,16 @@ from typing import Any
 
 import numpy as np
 
-from ...dtypes import Array
 from ...registry import BackendUnavailableError
+from ..adapters import adapt
+from ..adapters.adapter import Adapter, CallFailed, MissingGradientError
+from ..adapters.frameworks import FRAMEWORK_MEMORY
+from ..adapters.loading import LoadingError, load
+from ..cases.case import Case
 from ..expectations.expectation import Mismatch
 from ..running.outcome import Outcome, describe_error, guarded, quietly, run_check
 from ..running.suite import Check
-from ..targets.frameworks import FRAMEWORK_MEMORY
-from ..targets.loading import LoadingError, load
-from ..targets.wrapping import CallFailed, Target, make_target
+from ..settings import Settings
 
 # The messages that start and stop the parent's clock. Any other is a reply or an exception.
 ENTERED, LEFT = "entered", "left"
@@ -35,7 +37,7 @@ class Worker:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._prints = open(2, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
-        self._target: Target
+        self._target: Adapter
 
     def serve(self) -> None:
         """Answer requests until the parent has no more."""
@@ -46,6 +48,8 @@ class Worker:
                 return
             try:
                 reply = getattr(self, request)(*arguments)
+            except MissingGradientError as error:
+                reply = error
             except NotImplementedError:
                 reply = NotImplementedError()
             except LoadingError as error:
@@ -54,45 +58,39 @@ class Worker:
                 reply = CallFailed(_clipped(error))
             self._connection.send(reply)
 
-    def load(self, name: str, gradient: str | None, options: dict[str, Any]) -> dict[str, Any]:
-        """Import the code, and return what the parent needs to know of its `Target`."""
-        if options["arrays"] in FRAMEWORK_MEMORY:
+    def load(self, name: str, gradient: str | None, settings: Settings) -> tuple[Any, ...]:
+        """Import the code, and return what the parent needs to know of its adapter."""
+        if settings.arrays in FRAMEWORK_MEMORY:
             with _as_bad_usage(ImportError):
-                import_module(options["arrays"])  # slow, and no fault of the checked code
+                import_module(settings.arrays)  # slow, and no fault of the checked code
         try:
             with self._timed():
                 with _as_bad_usage(BackendUnavailableError):
-                    code = load(name), None if gradient is None else load(gradient)
+                    code = load(name)
+                    settings.gradient = None if gradient is None else load(gradient)
                 with _as_bad_usage(TypeError, ValueError):
-                    target = make_target(code[0], gradient=code[1], **options)
+                    self._target = target = adapt(code, settings)
         except LoadingError:
             raise
         except (Exception, SystemExit) as error:
             raise CallFailed(describe_error(error)) from None
-        self._target = target
-        fields = ("keywords", "is_backend", "accuracy", "arrays")
-        return {field: getattr(target, field) for field in fields}
+        return target.keywords, target.is_backend, target.accuracy, target.arrays
 
     def run(self, check: Check) -> Outcome:
         """Run one check."""
-        outcome = run_check(check, self._subject)
+        outcome = run_check(check, self._timed()(self._target.call))
         skipped = None if outcome.skipped is None else _clipped(outcome.skipped)
         return replace(outcome, faults=tuple(map(_plain_fault, outcome.faults)), skipped=skipped)
 
-    def call(self, operation: str, arrays: tuple[Array, ...], keywords: dict[str, Any]) -> Any:
+    def invoke(self, *arguments: Any) -> Any:
         """Make one call, for its values alone."""
+        with quietly(), self._timed():
+            return guarded(lambda: _plain(self._target.invoke(*arguments)))()
 
-        def plain_call(*arguments: Any, **keywords: Any) -> Any:
-            result = self._subject(*arguments, **keywords)
-            is_several = isinstance(result, (tuple, list))
-            return tuple(map(_plain_array, result)) if is_several else _plain_array(result)
-
-        with quietly():
-            return guarded(plain_call)(operation, *arrays, **keywords)
-
-    def _subject(self, operation: str, *arrays: Array, **keywords: Any) -> Any:
-        with self._timed():
-            return self._target.subject(operation, *arrays, **keywords)
+    def count_lines(self, case: Case) -> int:
+        """Count the lines of Python that a call runs."""
+        with quietly(), self._timed():
+            return guarded(self._target.count_lines)(case)
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -123,7 +121,9 @@ def _plain_fault(fault: Mismatch) -> Mismatch:
     return replace(fault, actual=_clipped(fault.actual)) if is_text else fault
 
 
-def _plain_array(result: Any) -> Array | None:
+def _plain(result: Any) -> Any:
+    if isinstance(result, (tuple, list)):
+        return list(map(_plain, result))
     if result is None:
         return None
     array = np.asarray(result)

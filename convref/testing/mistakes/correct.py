@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...dtypes import Array
+from ...front.options import freeze_options
+from ...front.plan import plan_convolution
 from ...geometry import Geometry, Shape
-from ...options import freeze_options
-from ...plan import plan_convolution
 
 Triple = tuple[Array, Array, Array]  # dx, dw, db
 

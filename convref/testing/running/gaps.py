@@ -3,16 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from ..adapters.adapter import Adapter
 from ..cases.case import OPERATIONS
-from ..targets.wrapping import Target
-from .features import FEATURES, FRONT_FEATURES, GRADIENT_FEATURES
-from .outcome import Outcome, one_line
-from .selection import check_features
+from ..cases.features import FEATURES, FRONT_FEATURES, GRADIENT_FEATURES, features_of
+from .outcome import UNJUDGED, Outcome, one_line
 from .suite import Check
 
 
 def untested(
-    target: Target, suite: Sequence[Check], outcomes: Sequence[Outcome], features: Collection[str]
+    target: Adapter, suite: Sequence[Check], outcomes: Sequence[Outcome], features: Collection[str]
 ) -> list[str]:
     """Name every operation and feature of the suite that no check reached."""
     ran = [outcome.check for outcome in outcomes if outcome.skipped is None]
@@ -63,6 +62,8 @@ def unwritten(outcomes: Sequence[Outcome]) -> Iterator[str]:
         absent = [name for name in FEATURES if any(name in each.missing for each in group)]
         if absent:
             yield f"{operation} returned None for {' and '.join(absent)}. {_cure(absent)}"
+        if any(each.skipped == UNJUDGED for each in group):
+            yield f"{operation} has a check {UNJUDGED}, by chance. Run it with another seed=."
         if declined := [each for each in group if each.declined]:
             ran = [each.check for each in group if each.skipped is None]
             yield (
@@ -76,8 +77,8 @@ def _setting_apart(declined: list[Check], ran: list[Check]) -> list[str]:
     """Return a few features that no check which ran has, but every declined one does; or none."""
     if not ran:
         return ["gradient"] if declined[0].case.gradients else []
-    working = set().union(*map(check_features, ran))
-    left, chosen = [check_features(check) - working for check in declined], []
+    working = set().union(*(features_of(check.case) for check in ran))
+    left, chosen = [features_of(check.case) - working for check in declined], []
     while left and all(left):
         chosen.append(max(FEATURES, key=lambda name: sum(name in each for each in left)))
         left = [each for each in left if chosen[-1] not in each]
@@ -93,6 +94,6 @@ def _cure(features: list[str]) -> str:
 def _operations_by_feature(checks: Iterable[Check]) -> dict[str, set[str]]:
     operations: dict[str, set[str]] = {feature: set() for feature in FEATURES}
     for check in checks:
-        for feature in check_features(check):
+        for feature in features_of(check.case):
             operations[feature].add(check.case.operation)
     return operations

@@ -3,23 +3,25 @@
 import io
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ...dtypes import Array
+from ..adapters.adapter import CallFailed, MissingGradientError
 from ..expectations.expectation import BoundTooWideError, Mismatch
-from ..targets.wrapping import CallFailed
-from .subject import MissingGradientError, Subject
+from .rules import Caller
 from .suite import Check
+
+Result = TypeVar("Result")
 
 NO_RESULT = ("exception", "crash", "timeout")
 # What it costs to provoke each of these, counted in ordinary calls.
 COSTS = {"crash": 50, "timeout": 200}
+UNJUDGED = "whose bound would admit zeros"
 SHOWN_CHARACTERS = 300  # of an exception's message
 
 
@@ -53,31 +55,36 @@ class Outcome:
         return sum(COSTS.get(fault.kind, 0) for fault in self.faults)
 
 
-def run_check(check: Check, subject: Subject) -> Outcome:
-    """Run a check. Whatever the subject raises becomes a skip or a fault."""
+def run_check(check: Check, call: Caller) -> Outcome:
+    """Run a check. Whatever the code raises becomes a skip or a fault."""
     try:
         with quietly():
-            return Outcome(check, tuple(check.run(guarded(subject))))
+            return Outcome(check, tuple(check.run(guarded(call))))
     except MissingGradientError as error:
         others = check.case.without(error.args)
         if others is None:
             return Outcome(check, skipped=str(error), missing=error.args)
-        outcome = run_check(replace(check, case=others), subject)
+        outcome = run_check(replace(check, case=others), call)
         return replace(outcome, missing=error.args + outcome.missing)
     except NotImplementedError as error:
         return Outcome(check, skipped=describe_error(error), declined=True)
     except BoundTooWideError:
-        return Outcome(check, skipped="whose bound would admit zeros")
+        return Outcome(check, skipped=UNJUDGED)
     except CallFailed as error:
-        return Outcome(check, (Mismatch(error.kind, "the call", "a result", str(error)),))
+        return Outcome(check, (no_result(error),))
 
 
-def guarded(subject: Subject) -> Subject:
-    """Return a subject that raises only `NotImplementedError`, `CallFailed` or an interrupt."""
+def no_result(error: CallFailed) -> Mismatch:
+    """Return the fault of a call that raised, crashed or hung."""
+    return Mismatch(error.kind, "the call", "a result", str(error))
 
-    def call(operation: str, *arrays: Array, **keywords: Any) -> Any:
+
+def guarded(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Wrap a function to raise only `NotImplementedError`, `CallFailed` or an interrupt."""
+
+    def call(*arguments: Any) -> Result:
         try:
-            return subject(operation, *arrays, **keywords)
+            return function(*arguments)
         except (NotImplementedError, CallFailed):
             raise
         except (Exception, SystemExit) as error:

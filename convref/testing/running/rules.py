@@ -1,4 +1,4 @@
-"""The rules that a check holds a subject to. Each makes its calls and returns the faults found."""
+"""The rules that a check holds the code to. Each makes its calls and returns the faults found."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,28 +11,29 @@ from ...dtypes import Array
 from ..cases.case import Case
 from ..cases.data import operands
 from ..expectations.expectation import Mismatch
-from .subject import Subject, call
-from .verdict import expect_call, expect_case, mismatches
+from .judging import expect_call, expect_case, mismatches
+
+Caller = Callable[[Case, dict[str, Array]], tuple[Any, ...]]  # such as `Adapter.call`
 
 
-def agrees(subject: Subject, case: Case) -> list[Mismatch]:
+def agrees(call: Caller, case: Case) -> list[Mismatch]:
     """One call gives the right shapes, values and dtype, and leaves its inputs as they were."""
     arrays = operands(case)
     originals = {name: array.copy() for name, array in arrays.items()}
-    faults = mismatches(expect_case(case), call(subject, case, arrays))
+    faults = mismatches(expect_case(case), call(case, arrays))
     for name, array in arrays.items():
         faults += _changes("input changed", name, originals[name], array)
     return faults
 
 
-def results_are_fresh(subject: Subject, case: Case) -> list[Mismatch]:
+def results_are_fresh(call: Caller, case: Case) -> list[Mismatch]:
     """A result shares memory with no input and no other result, and owes nothing to the last."""
     arrays, expectations = operands(case), expect_case(case)
-    first = call(subject, case, arrays)
+    first = call(case, arrays)
     if faults := mismatches(expectations, first):
         return faults
     other = replace(case, seed=case.seed + 1)
-    second = call(subject, other, operands(other))
+    second = call(other, operands(other))
 
     named: dict[str, Any] = {f"the input {name}": array for name, array in arrays.items()}
     named |= {each.name: result for each, result in zip(expectations, first)}
@@ -45,34 +46,34 @@ def results_are_fresh(subject: Subject, case: Case) -> list[Mismatch]:
         if isinstance(result, np.ndarray) and result.flags.writeable:
             result[...] = np.nan  # a caller may do as it likes with what it was given
     faults = mismatches(expect_case(other), second)
-    faults = faults or mismatches(expectations, call(subject, case, arrays))
+    faults = faults or mismatches(expectations, call(case, arrays))
     return _blame("depends on an earlier call", faults)
 
 
-def edits_are_noticed(subject: Subject, case: Case) -> list[Mismatch]:
+def edits_are_noticed(call: Caller, case: Case) -> list[Mismatch]:
     """An operand is edited in place, and the next call on the same arrays sees it."""
     arrays = operands(case)
-    if faults := mismatches(expect_case(case), call(subject, case, arrays)):
+    if faults := mismatches(expect_case(case), call(case, arrays)):
         return faults
     for name, array in arrays.items():
         _edit(array)
-        if faults := mismatches(expect_call(case, arrays), call(subject, case, arrays)):
+        if faults := mismatches(expect_call(case, arrays), call(case, arrays)):
             return _blame(f"edit to {name} missed", faults)
     return []
 
 
-def orders_may_mix(subject: Subject, case: Case) -> list[Mismatch]:
+def orders_may_mix(call: Caller, case: Case) -> list[Mismatch]:
     """Each operand in turn lies in the case's memory order, while the others are contiguous."""
     for name, array in operands(case).items():
         arrays = operands(replace(case, memory="contiguous")) | {name: array}
-        if faults := mismatches(expect_case(case), call(subject, case, arrays)):
+        if faults := mismatches(expect_case(case), call(case, arrays)):
             return faults
     return []
 
 
-def calls_are_independent(subject: Subject, case: Case) -> list[Mismatch]:
+def calls_are_independent(call: Caller, case: Case) -> list[Mismatch]:
     """Calls that look alike leave nothing behind: no plan, and no dirty border in a buffer."""
-    if faults := agrees(subject, case):
+    if faults := agrees(call, case):
         return faults
     padding = case.padding if isinstance(case.padding, int) else 0
     lookalikes: list[dict[str, Any]] = [
@@ -87,12 +88,12 @@ def calls_are_independent(subject: Subject, case: Case) -> list[Mismatch]:
             other = replace(case, **change)
         except ValueError:
             continue  # the kernel no longer fits
-        if other != case and (faults := agrees(subject, other) or agrees(subject, case)):
+        if other != case and (faults := agrees(call, other) or agrees(call, case)):
             return _blame(f"after alternating with {other}", faults)
     return []
 
 
-RULES: dict[str, Callable[[Subject, Case], list[Mismatch]]] = {
+RULES: dict[str, Callable[[Caller, Case], list[Mismatch]]] = {
     rule.__name__: rule
     for rule in (
         agrees,

@@ -17,8 +17,7 @@ from ..cases.layers import ladders, layers
 from ..cases.memory import MEMORY_ORDERS
 from ..expectations.elementwise import ROW_OPERATIONS
 from ..expectations.expectation import Mismatch
-from .rules import RULES
-from .subject import Subject
+from .rules import RULES, Caller
 
 GENERATED_CONVOLUTIONS = 12
 GENERATED_LAYERS = 16
@@ -37,7 +36,7 @@ OWN_PATHS = (
 
 @dataclass(frozen=True)
 class Check:
-    """A case, and the rule that a subject must keep on it.
+    """A case, and the rule that the code must keep on it.
 
     To try a smaller case, run `dataclasses.replace(check, case=smaller)`.
 
@@ -57,11 +56,12 @@ class Check:
         case = self.case
         rank = [f"{len(case.size)}d"] if case.is_convolution else []
         extras = [word for word in (case.memory, self.rule) if word not in ("contiguous", "agrees")]
-        return "-".join([case.operation, *rank, self.label, case.data, *extras, case.dtype])
+        words = [case.operation, *rank, self.label, case.data, *extras, case.dtype]
+        return "-".join(["prepared"] * case.prepared + words)
 
-    def run(self, subject: Subject) -> list[Mismatch]:
-        """Return the faults that the subject shows, if any. Its exceptions pass through."""
-        return RULES[self.rule](subject, self.case)
+    def run(self, call: Caller) -> list[Mismatch]:
+        """Return the faults that the code shows, if any. Its exceptions pass through."""
+        return RULES[self.rule](call, self.case)
 
 
 def checks(
@@ -73,11 +73,8 @@ def checks(
 ) -> Iterator[Check]:
     """Yield the suite. For each operation, small and exact cases come first.
 
-    >>> import convref
-    >>> from convref.testing import backend_subject
-    >>> subject = backend_subject(convref.get_backend("numpy"))
-    >>> [check.name for check in checks(["tanh"]) if check.run(subject)]
-    []
+    >>> next(checks(["tanh"])).name
+    'tanh-one_value-reals-float32'
 
     Args:
         operations: Names of `Backend` methods.

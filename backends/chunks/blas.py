@@ -1,0 +1,79 @@
+"""Matrix products that keep to a number of threads.
+
+BLAS has threads of its own, and as a rule one setting for them in the whole process. Changing that
+is safe only while no other thread exists: one that saves and restores the setting meanwhile would
+make the change last. So beside other threads, products are cut too small for BLAS to share out.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from convref.dtypes import Array
+from convref.threads import delaying_forks, is_only_thread
+
+# OpenBLAS runs a product of up to this many rows, by a matrix of this many bytes, on one thread.
+SMALL_ROWS, SMALL_BYTES = 32, 31 * 2**10
+
+_cuts_products = ContextVar("cuts_products", default=False)
+
+
+@contextmanager
+def at_most(threads: int) -> Iterator[None]:
+    """Keep each `matmul` of this thread, and of the helpers that it calls, to so many threads."""
+    with ExitStack() as stack:
+        with delaying_forks():
+            is_over = any(each.num_threads > threads for each in _libraries().lib_controllers)
+        if is_over and is_only_thread():
+            stack.enter_context(_libraries().limit(limits=threads))
+        elif is_over:
+            stack.callback(_cuts_products.reset, _cuts_products.set(True))
+        yield
+
+
+def matmul(left: Array, right: Array, out: Array | None = None) -> Array:
+    """Return `left @ right`, for stacks of matrices too."""
+    with delaying_forks():
+        if left.shape[-1] == 1:  # sums of one term, as in a depthwise dx, are slow in np.matmul
+            multiply: Any = np.multiply
+        elif _cuts_products.get():
+            return _in_small_products(left, right, out)
+        else:
+            multiply = np.matmul
+        product: Array = multiply(left, right, out=out, order="C")
+        return product
+
+
+def _in_small_products(left: Array, right: Array, out: Array | None) -> Array:
+    (rows, terms), columns = left.shape[-2:], right.shape[-1]
+    if out is None:
+        stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        out = np.empty((*stack, rows, columns), left.dtype)
+    area = SMALL_BYTES // left.itemsize
+    depth = min(terms, area // min(columns, SMALL_ROWS))
+    width = min(columns, area // depth)
+    whole = columns // width * width
+
+    def panels(matrix: Array) -> Iterator[Array]:
+        """View (..., m, columns) as a stack (..., panel, m, width), and then what is left."""
+        yield matrix[..., :whole].reshape(*matrix.shape[:-1], -1, width).swapaxes(-2, -3)
+        yield matrix[..., None, :, whole:]
+
+    out[...] = 0
+    for t in range(0, terms, depth):
+        for r in range(0, rows, SMALL_ROWS):
+            factor = left[..., None, r : r + SMALL_ROWS, t : t + depth]
+            strips = right[..., t : t + depth, :], out[..., r : r + SMALL_ROWS, :]
+            for other, total in zip(*map(panels, strips)):
+                total += factor @ other
+    return out
+
+
+@cache
+def _libraries() -> Any:
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,73 @@
+"""Shares the chunks of a convolution between threads, with one level of threads at a time.
+
+BLAS can thread a matrix product, but not the copying around it. So where there are enough chunks,
+each of convref's threads takes whole ones, and BLAS is held to one thread meanwhile.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from convref.dtypes import Array, DType
+from convref.geometry import Shape, ceil_div, slices
+from convref.threads import share_work
+
+from . import Chunk, Cuts, blas
+
+COPIES_BYTES = 8 * 2**20  # for all the copies of dw
+MOST_COPIES = 16
+
+
+def each_chunk(
+    compute: Callable[[Chunk], None], cuts: Cuts, independent: tuple[str, ...], threads: int
+) -> None:
+    """Compute every chunk. Chunks that differ on an `independent` axis write to separate memory.
+
+    All others go to one thread, in order, so no sum needs a lock or depends on timing.
+    """
+    _share([(compute, share) for share in _split(cuts, independent)], threads)
+
+
+def sum_chunks(
+    add: Callable[[Array, Chunk], None], cuts: Cuts, shape: Shape, dtype: DType, threads: int
+) -> Array:
+    """Return dw, to which `add(dw, chunk)` adds. Each batch of samples has its own copy.
+
+    The batches depend on the shapes alone, so the order of the sums does not depend on the threads.
+    """
+    fit = max(COPIES_BYTES // (prod(shape) * dtype.itemsize), 1)
+    copies = min(2 ** (fit.bit_length() - 1), MOST_COPIES)  # even, for most thread counts
+    batches = slices(len(cuts.samples), ceil_div(len(cuts.samples), copies))
+    sums = np.zeros((len(batches), *shape), dtype)
+    jobs = [
+        (partial(add, dw), share)
+        for dw, batch in zip(sums, batches)
+        for share in _split(cuts._replace(samples=cuts.samples[batch]), ("groups", "terms"))
+    ]
+    _share(jobs, threads)
+    total: Array = sums.sum(axis=0) if len(sums) > 1 else sums[0]
+    return total
+
+
+def _split(cuts: Cuts, axes: tuple[str, ...]) -> Iterator[Cuts]:
+    choices: list[list[Any]] = [
+        [[piece] for piece in pieces] if axis in axes else [pieces]
+        for axis, pieces in cuts._asdict().items()
+    ]
+    return map(Cuts._make, product(*choices))
+
+
+def _share(jobs: Sequence[tuple[Callable[[Chunk], None], Cuts]], threads: int) -> None:
+    def run(index: int) -> None:
+        compute, share = jobs[index]
+        for chunk in share.chunks():
+            compute(chunk)
+
+    # With too few jobs to go round, the threads are left to BLAS.
+    workers = threads if len(jobs) >= max(threads / 2, 2) else 1
+    with blas.at_most(threads // workers):
+        share_work(run, len(jobs), workers)

@@ -1,0 +1,80 @@
+"""`whole`, with two changes for large jobs.
+
+1. A cell appears in as many columns as there are taps, so the column matrix can be far larger than
+   x. Here each product is on one *chunk* of it, which is built, used and dropped.
+2. BLAS can share a product between threads, but not the copying around it. Here each thread takes
+   whole chunks.
+"""
+
+import numpy as np
+
+from convref import Geometry
+from convref.dtypes import Array
+
+from ..chunks import Chunk, add_padding, cut, length, padded_zeros, products, remove_padding
+from ..chunks.sharing import each_chunk, sum_chunks
+from .columns import col2im, im2col
+
+CHUNK_BYTES = 4 * 2**20  # large enough to hide Python's overhead, small enough to stay in L3
+
+
+def convolve(x: Array, w: Array, bias: Array | None, g: Geometry, threads: int) -> Array:
+    """y = filters @ columns + bias. Chunks of other terms add to the same outputs."""
+    padded, y = add_padding(x, g, threads), np.empty(g.y_shape, x.dtype)
+
+    def compute(chunk: Chunk) -> None:
+        outputs, is_first = chunk.outputs(y, g), chunk.terms.flat.start == 0
+        products.forward(
+            chunk.filters(w, g), _columns(padded, chunk, g), outputs, overwrite=is_first
+        )
+        if is_first and bias is not None:
+            outputs += bias.reshape(g.groups, -1, 1)[chunk.groups]
+
+    each_chunk(
+        compute, cut(g, x.itemsize, CHUNK_BYTES), ("samples", "groups", "positions"), threads
+    )
+    return y
+
+
+def weight_gradient(x: Array, dy: Array, g: Geometry, threads: int) -> Array:
+    """dw = dy @ columnsᵀ, summed over the chunks."""
+    padded = add_padding(x, g, threads)
+
+    def add(dw: Array, chunk: Chunk) -> None:
+        filters = chunk.filters(dw, g)
+        filters += products.filter_gradient(_columns(padded, chunk, g), chunk.outputs(dy, g))
+
+    return sum_chunks(add, cut(g, x.itemsize, CHUNK_BYTES), g.w_shape, x.dtype, threads)
+
+
+def input_gradient(dy: Array, w: Array, g: Geometry, threads: int) -> Array:
+    """dx = col2im(filtersᵀ @ dy). The windows of one image overlap, so it stays on one thread."""
+    padded = padded_zeros(dy, g)
+
+    def compute(chunk: Chunk) -> None:
+        columns = products.column_gradient(chunk.filters(w, g), chunk.outputs(dy, g))
+        columns = columns.reshape(-1, columns.shape[-1])  # (g * t, n * p)
+        col2im(columns, _region(padded, chunk, g), chunk.terms.shape[1:], g.stride, g.dilation)
+
+    each_chunk(compute, cut(g, dy.itemsize, CHUNK_BYTES), ("samples", "groups"), threads)
+    return remove_padding(padded, g)
+
+
+def _region(padded: Array, chunk: Chunk, g: Geometry) -> Array:
+    """View the samples, channels and cells that a chunk's windows cover."""
+    channels, *taps = chunk.terms.box
+    first = chunk.groups.start * g.group_in_channels + channels.start
+    last = (chunk.groups.stop - 1) * g.group_in_channels + channels.stop - 1
+    axes = zip(chunk.positions.box, g.stride, taps, g.dilation)
+    cells = [
+        slice(p.start * stride + t.start * step, (p.stop - 1) * stride + (t.stop - 1) * step + 1)
+        for p, stride, t, step in axes
+    ]
+    return padded[chunk.samples, first : last + 1, *cells]
+
+
+def _columns(padded: Array, chunk: Chunk, g: Geometry) -> Array:
+    """Return a chunk of the column matrices: (g, t, n * p)."""
+    region = _region(padded, chunk, g)
+    columns = im2col(region, chunk.terms.shape[1:], g.stride, g.dilation)
+    return columns.reshape(length(chunk.groups), length(chunk.terms.flat), -1)

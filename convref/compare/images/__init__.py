@@ -1,0 +1,1 @@
+"""Image files: `tiff`, `fits` and `rasters` read them, and `pictures` and `encoding` write them."""

@@ -1,0 +1,121 @@
+"""Reads every image but TIFF and FITS.
+
+Pillow reads the header. It decodes the pixels only of formats in which it keeps their values.
+"""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+from PIL import ExifTags, Image
+from PIL.ImageFile import ImageFile
+
+from ...dtypes import Array
+from ..limits import check_values
+from ..source import FIRST_FRAME, Source, UnsupportedError, split_alpha
+
+# The samples, colours first and then any alpha, and the level of white if the dtype's is not it.
+Decoded = tuple[Array, int | None]
+
+PILLOW_FORMATS = (
+    *("JPEG", "MPO", "WEBP", "GIF", "BMP", "DIB", "TGA", "QOI", "PSD", "CUR"),
+    *("PCX", "DCX", "SUN", "XBM", "XPM", "MSP", "IM", "IMT", "SPIDER", "MCIDAS", "BLP", "FLI"),
+    *("FTEX", "GBR", "PCD", "PIXAR", "XVThumb"),
+)
+
+
+def read_image(path: Path) -> Source:
+    """Read the first frame, upright."""
+    with Image.open(path) as image:
+        is_grey = Image.getmodebase(image.mode) == "L" and image.mode not in ("P", "PA")
+        check_values(str(path), (image.height, image.width, 1 if is_grey else 3))
+        if image.format not in DECODERS:
+            raise UnsupportedError(f"the {image.format} format")
+        notes = (FIRST_FRAME,) if getattr(image, "is_animated", False) else ()
+        profile = None if image.mode in ("CMYK", "LAB") else image.info.get("icc_profile")
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        samples, white = DECODERS[image.format](image, path.read_bytes())
+    samples = np.atleast_3d(samples)
+    values, alpha = split_alpha(samples, 1 if samples.shape[2] < 3 else 3, white)
+    return Source(str(path), values, True, alpha, profile, notes, white).upright(orientation)
+
+
+def _pillow(image: ImageFile, data: bytes) -> Decoded:
+    image.load()  # an icon's mode is known only after this
+    if image.mode.startswith(("I", "F")):
+        return np.asarray(image), None  # a conversion would clip these to 255
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    return np.asarray(image.convert(mode + "A" if image.has_transparency_data else mode)), None
+
+
+def _png(image: ImageFile, data: bytes) -> Decoded:
+    samples = imagecodecs.png_decode(data)
+    bits = data[24]  # in IHDR, which comes first
+    if image.mode == "L" and bits < 8:
+        white = 2**bits - 1
+        return samples // (255 // white), white  # libpng spreads these levels over a byte
+    return samples, None
+
+
+def _netpbm(image: ImageFile, data: bytes) -> Decoded:
+    decoder, _, start, arguments = image.tile[0]
+    if decoder == "raw" or image.mode == "1":
+        samples, _ = _pillow(image, data)
+        return samples.astype(np.uint16) if image.mode == "I" else samples, None
+    # Pillow's other decoders rescale, from the header's largest value.
+    assert isinstance(arguments, tuple)
+    white, shape = arguments[-1], (image.height, image.width, len(image.getbands()))
+    dtype, count = np.min_scalar_type(white), np.prod(shape)
+    if decoder == "ppm_plain":
+        samples = np.array(re.sub(rb"#[^\r\n]*", b"", data[start:]).split()[:count], dtype)
+    else:
+        samples = np.frombuffer(data, dtype.newbyteorder(">"), count, start).astype(dtype)
+    return samples.reshape(shape), white
+
+
+def _jpeg2000(image: ImageFile, data: bytes) -> Decoded:
+    start = data.index(b"\xff\x4f\xff\x51")  # the codestream, and its SIZ segment
+    is_signed, bits = data[start + 42] >> 7, (data[start + 42] & 127) + 1
+    if bits == 8 and not is_signed:
+        return _pillow(image, data)
+    if image.mode in ("P", "PA", "CMYK"):
+        raise UnsupportedError(f"{bits}-bit palette or CMYK colours in JPEG 2000")
+    # imagecodecs would convert the values by an ICC profile, so it is not shown one.
+    samples = imagecodecs.jpeg2k_decode(data[start:] if b"colr\2" in data[:start] else data)
+    return samples, 2 ** (bits - is_signed) - 1
+
+
+def _avif(image: ImageFile, data: bytes) -> Decoded:
+    depth_flags = [flags[0] & 0x60 for flags in re.findall(rb"(?s)av1C\x81.(.)", data)]
+    if not any(depth_flags):
+        return _pillow(image, data)
+    if getattr(image, "is_animated", False):  # imagecodecs crashes when asked for one frame
+        raise UnsupportedError("an animation of over 8 bits in the AVIF format")
+    samples = imagecodecs.avif_decode(data)
+    return samples, 255 if samples.dtype == np.uint8 else 4095 if 0x60 in depth_flags else 1023
+
+
+def _sgi(image: ImageFile, data: bytes) -> Decoded:
+    if data[3] != 1:  # bytes in a sample
+        raise UnsupportedError("16-bit samples in the SGI format")
+    return _pillow(image, data)
+
+
+def _icon(image: ImageFile, data: bytes) -> Decoded:
+    if re.search(rb"(?s)\x89PNG.{8}IHDR.{8}\x10", data):
+        raise UnsupportedError("a 16-bit PNG inside an icon")
+    return _pillow(image, data)
+
+
+DECODERS: dict[str | None, Callable[[ImageFile, bytes], Decoded]] = {
+    **dict.fromkeys(PILLOW_FORMATS, _pillow),
+    "PNG": _png,
+    "PPM": _netpbm,
+    "JPEG2000": _jpeg2000,
+    "AVIF": _avif,
+    "SGI": _sgi,
+    "ICO": _icon,
+    "ICNS": _icon,
+}

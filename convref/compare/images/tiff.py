@@ -1,0 +1,158 @@
+"""Reads a TIFF. tifffile gives the stored samples, and the tags say what they mean."""
+
+import struct
+from math import prod
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+from PIL import Image
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, TiffPage
+
+from ...dtypes import Array
+from ..limits import check_values
+from ..source import FIRST_FRAME, Source, UnsupportedError, full_scale, split_alpha, turn
+
+GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+COLOUR_SAMPLES: dict[int, int] = {
+    **dict.fromkeys((*GREY, PHOTOMETRIC.PALETTE), 1),
+    **dict.fromkeys((PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB), 3),
+    PHOTOMETRIC.SEPARATED: 4,
+}
+SAMPLE_TAGS = ("BitsPerSample", "SampleFormat", "ExtraSamples", "ColorMap", "ReferenceBlackWhite")
+
+
+def read_tiff(path: Path) -> Source:
+    """Read the first page, upright."""
+    with TiffFile(path) as file:
+        if not file.pages:
+            raise ValueError("it has no directory of tags")
+        page = file.pages.first
+        _check_tags(file, page)
+        _check_kind(page)
+        _check_size(path, page)
+        notes = [FIRST_FRAME] if file.pages.is_multipage or page.imagedepth > 1 else []
+        samples, white = _samples(path, page)
+
+        colours, alphas = _sample_roles(page)
+        used = [*range(colours), *alphas[:1]]
+        if len(used) < page.samplesperpixel:
+            notes.append(f"Only {len(used)} of each pixel's {samples.shape[2]} samples are used.")
+        values, alpha = split_alpha(samples[..., used], colours, white)
+        if alpha is not None and page.extrasamples[:1] == (EXTRASAMPLE.ASSOCALPHA,):
+            values = _unmultiplied(values, alpha)
+            notes.append("The colours were stored multiplied by alpha, and are divided by it.")
+        if page.photometric == PHOTOMETRIC.MINISWHITE:
+            notes.append("The file's least value is white, so the values are inverted.")
+        values, white = _as_brightness(page, values, white)
+
+        is_converted = page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB)
+        profile = None if is_converted else page.iccprofile
+        source = Source(str(path), values, True, alpha, profile, tuple(notes), white)
+        return source.upright(page.tags.valueof("Orientation"))
+
+
+def _check_tags(file: TiffFile, page: TiffPage) -> None:
+    """tifffile skips a tag whose values were cut off, and would read the samples by a default."""
+    layout, handle = file.tiff, file.filehandle
+    handle.seek(page.offset)
+    for _ in range(*struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))):
+        code, _ = struct.unpack_from(layout.tagformat1, handle.read(layout.tagsize))
+        if code not in page.tags and TIFF.TAGS.get(code, "") in SAMPLE_TAGS:
+            raise ValueError(f"its {TIFF.TAGS[code]} tag cannot be read")
+
+
+def _check_kind(page: TiffPage) -> None:
+    colours, bits = getattr(page.photometric, "name", page.photometric), page.bitspersample
+    # Writers disagree on the order of the bytes in integers of 17 to 31 bits.
+    if page.dtype is None or page.dtype.kind == "c" or (page.dtype == np.uint32 and bits != 32):
+        kind = getattr(page.sampleformat, "name", "UINT")
+        raise UnsupportedError(f"{bits}-bit {kind} samples")
+    if page.compression not in TIFF.DECOMPRESSORS:
+        raise UnsupportedError(f"compression {getattr(page.compression, 'name', page.compression)}")
+    if page.photometric not in COLOUR_SAMPLES:
+        raise UnsupportedError(f"{colours} colours")
+    if page.samplesperpixel < COLOUR_SAMPLES[page.photometric] or page.tags.valueof("InkSet") == 2:
+        raise UnsupportedError(f"{colours} colours with {page.samplesperpixel} samples")
+    if page.photometric in (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB) and bits != 8:
+        raise UnsupportedError(f"{bits}-bit {colours} colours")
+
+
+def _check_size(path: Path, page: TiffPage) -> None:
+    """Refuse a huge page, and one with missing parts, which tifffile would fill with zeros."""
+    check_values(str(path), page.shape + (3,) * (page.photometric == PHOTOMETRIC.PALETTE))
+    check_values(f"each tile of {path}", page.chunks)
+    ends = list(map(sum, zip(page.dataoffsets, page.databytecounts)))
+    if len(ends) < prod(page.chunked):
+        raise ValueError("some of its strips or tiles are missing")
+    if (missing := max(ends) - path.stat().st_size) > 0:
+        raise ValueError(f"its pixels need {missing:,} more bytes")
+
+
+def _samples(path: Path, page: TiffPage) -> tuple[Array, int | None]:
+    """Return `(H, W, samples)`, with YCbCr as RGB, and the largest level if they are unsigned."""
+    if _needs_libtiff(page):
+        # It also applies the orientation's flips, without the transposition. They are undone.
+        rgba = imagecodecs.tiff_decode(path.read_bytes(), asrgb=True)
+        return turn(rgba[..., :3], (page.tags.valueof("Orientation", 1) - 1) % 4 + 1), 255
+    planes = page.asarray(squeeze=False)[:, 0]  # (planes, H, W, samples in each)
+    samples = np.moveaxis(planes, 0, 2).reshape(page.imagelength, page.imagewidth, -1)
+    if samples.dtype == bool:
+        return samples * np.uint8(255), 255
+    if isinstance(page.bitspersample, int) and samples.dtype.kind == "u":
+        return samples, 2**page.bitspersample - 1
+    return samples, None
+
+
+def _needs_libtiff(page: TiffPage) -> bool:
+    """tifffile converts YCbCr only from JPEG, and cannot join a JPEG's separate colour planes."""
+    if page.compression != COMPRESSION.JPEG:
+        return page.photometric == PHOTOMETRIC.YCBCR
+    layout = page.planarconfig, page.samplesperpixel, page.bitspersample
+    return layout == (PLANARCONFIG.SEPARATE, 3, 8) and page.photometric in (
+        PHOTOMETRIC.RGB,
+        PHOTOMETRIC.YCBCR,
+    )
+
+
+def _sample_roles(page: TiffPage) -> tuple[int, list[int]]:
+    """Return how many samples are colours, and which of the others are alpha."""
+    colours = COLOUR_SAMPLES[page.photometric]
+    # Old writers leave the fourth sample of RGBA undescribed.
+    kinds = page.extrasamples or [page.photometric == PHOTOMETRIC.RGB]
+    alphas = [index for index, kind in zip(range(colours, page.samplesperpixel), kinds) if kind]
+    if page.photometric in GREY and page.samplesperpixel > 2:  # the bands of a multispectral image
+        colours = min(alphas, default=page.samplesperpixel)
+    return colours, alphas
+
+
+def _unmultiplied(values: Array, alpha: Array) -> Array:
+    opacity = np.where(alpha > 0, alpha / full_scale(alpha.dtype), 1)
+    colours: Array = (values.T / opacity.T).T
+    if values.dtype.kind != "f":
+        colours = np.rint(colours).clip(max=full_scale(values.dtype))
+    return colours.astype(values.dtype)
+
+
+def _as_brightness(page: TiffPage, values: Array, white: int | None) -> tuple[Array, int | None]:
+    """Return grey or RGB values in which more is brighter, and the level of white."""
+    match page.photometric:
+        case PHOTOMETRIC.MINISWHITE if white:
+            return white - values, white
+        case PHOTOMETRIC.MINISWHITE:
+            return -values if values.dtype.kind == "f" else ~values, None
+        case PHOTOMETRIC.PALETTE:
+            palette = page.tags["ColorMap"].value.T
+            high, low = np.divmod(palette, 256)
+            # A palette always has 16 bits. Writers widen 8-bit colours by 256 or by 257.
+            if np.all((low == 0) | (low == high)):
+                palette = high.astype(np.uint8)
+            return palette[values // 255 if page.bitspersample == 1 else values], None
+        case PHOTOMETRIC.SEPARATED:
+            paper = 1 - values / np.float32(white or full_scale(values.dtype))
+            rgb = paper[..., :3] * paper[..., 3:] * (white or full_scale(values.dtype))
+            return (rgb if values.dtype.kind == "f" else np.rint(rgb)).astype(values.dtype), white
+        case PHOTOMETRIC.CIELAB:
+            lab = Image.frombytes("LAB", (page.imagewidth, page.imagelength), values.tobytes())
+            return np.asarray(lab.convert("RGB")), None
+    return values, white

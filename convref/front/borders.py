@@ -1,0 +1,53 @@
+"""Padding modes. Kernels pad only with zeros, so the front adds other borders and folds them."""
+
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import Array
+from ..geometry import Pads
+from .arrays import Arrays
+
+
+def add_border(arrays: Arrays, x: Any, border: Pads, mode: str) -> Any:
+    """Return x (N, C, *size) with cells repeated around its spatial axes."""
+    is_narrow = all(max(pair) < size for pair, size in zip(border, x.shape[2:]))
+    if is_narrow and isinstance(x, np.ndarray):
+        return arrays.xp.pad(x, ((0, 0), (0, 0), *border), mode=mode)
+    # `pad` builds a wide border piece by piece, and JAX's slices the batch, which may be sharded.
+    for axis, (before, after) in enumerate(border, start=2):
+        size = x.shape[axis]
+        cells = repeated_cells(np.r_[-before:0, size : size + after], size, mode)
+        head = [arrays.xp.take(x, cells[:before], axis)] if before else []
+        tail = [arrays.xp.take(x, cells[before:], axis)] if after else []
+        x = arrays.xp.concatenate([*head, x, *tail], axis)
+    return x
+
+
+def fold_border(arrays: Arrays, dx: Any, border: Pads, mode: str) -> Any:
+    """Return the gradient of `add_border`: each border cell is added to the cell it repeats."""
+    for axis, (before, after) in enumerate(border, start=2):
+        size = dx.shape[axis] - before - after
+        earlier_axes = (slice(None),) * axis
+        outside = np.r_[-before:0, size : size + after]
+        repeats = dx[(*earlier_axes, outside + before)]
+        inside = dx[(*earlier_axes, slice(before, before + size))]
+        dx = arrays.add_at(inside, (*earlier_axes, repeated_cells(outside, size, mode)), repeats)
+    return dx
+
+
+def repeated_cells(cells: Array, size: int, mode: str) -> Array:
+    """Return the cell in `range(size)` that each of `cells` repeats, as `numpy.pad` does.
+
+    >>> repeated_cells(np.arange(-3, 6), 3, "reflect")
+    array([1, 2, 1, 0, 1, 2, 1, 0, 1])
+    """
+    if mode == "edge" or size == 1:
+        return np.clip(cells, 0, size - 1)
+    if mode == "wrap":
+        return cells % size
+    # A mirrored axis repeats with a period: there and back, with or without its ends doubled.
+    doubled_ends = int(mode == "symmetric")
+    period = 2 * (size - 1 + doubled_ends)
+    place = cells % period
+    return np.where(place < size, place, period - doubled_ends - place)

@@ -1,0 +1,179 @@
+"""The path of a convolution: check it once, call the kernel that is given, restore the layout."""
+
+from collections.abc import Callable, Iterable
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..dtypes import DType, Operand, compute_dtype
+from ..geometry import Shape
+from .arrays import Arrays, check_size
+from .borders import add_border, fold_border
+from .options import FrozenOptions
+from .plan import plan_convolution
+
+GRADIENT_NAMES = ("x", "w", "bias")
+
+Kernel = Callable[..., Any]
+
+
+class Gradients(NamedTuple):
+    """The gradients of a convolution. One that was not asked for is `None`."""
+
+    dx: Any
+    dw: Any
+    db: Any
+
+
+class CheckedCall:
+    """The arguments of one call, checked. Its methods give each array in the kernels' form.
+
+    Attributes:
+        dtype: What the caller gets back.
+        compute: What the kernels compute in.
+    """
+
+    def __init__(self, arrays: Arrays, options: FrozenOptions, **values: Any) -> None:
+        """Take x, w, and either a bias or None, or dy."""
+        if values.get("bias", 0) is None:
+            del values["bias"]
+        self.arrays = arrays
+        self.operands = {name: arrays.operand(name, value) for name, value in values.items()}
+        self.shapes = {name: each.array.shape for name, each in self.operands.items()}
+        self.plan = plan = plan_convolution(self.shapes["x"], self.shapes["w"], options)
+        self.geometry = plan.geometry
+        check_bias(self.operands.get("bias"), plan.result_shape[1])
+        if self.shapes.get("dy", plan.y_shape) != plan.y_shape:
+            raise ValueError(
+                f"dy has shape {self.shapes['dy']} but the output has shape {plan.y_shape} "
+                f"(x has shape {self.shapes['x']} and w {self.shapes['w']}); "
+                "pass the forward call's options"
+            )
+        self.dtype = arrays.result_dtype(*self.operands.values())
+        self.compute = compute_dtype(self.dtype)
+        check_size(*plan.largest, self.compute)
+
+    def array(self, name: str) -> Any:
+        """Return an operand channels first, contiguous and in the compute dtype, or else None."""
+        if name not in self.operands:
+            return None
+        array = self.operands[name].array
+        if name != "bias":
+            array = (self.plan.w_order if name == "w" else self.plan.x_order).to_kernel(array)
+        return self.arrays.contiguous(array, self.compute)
+
+    def padded_x(self) -> Any:
+        """Return x with the cells that the geometry counts, and the caller did not give."""
+        x, plan = self.array("x"), self.plan
+        if plan.border:
+            x = self.arrays.apply_border(add_border, x, plan.border, plan.padding_mode)
+        elif plan.transposed and x.shape != self.geometry.y_shape:
+            # An output_padding of a stride or more makes room for windows that x has no value for.
+            x = self.arrays.xp.pad(x, [(0, n - m) for n, m in zip(self.geometry.y_shape, x.shape)])
+        else:
+            return x
+        return self.arrays.contiguous(x, self.compute)
+
+    def check_out(self, out: Any) -> None:
+        """Refuse an `out=` that cannot hold y."""
+        if out is not None:
+            self.arrays.check_out("out", out, self.plan.y_shape, self.dtype)
+
+    def deliver(self, y: Any, out: Any) -> Any:
+        """Return a kernel's y in the caller's layout and dtype."""
+        return self.arrays.deliver(self.plan.x_order.to_caller(y), self.dtype, out)
+
+
+def convolve(kernel: Kernel, call: CheckedCall, out: Any) -> Any:
+    """Compute y with `_convolve` or, for a transposed convolution, with `_input_gradient`."""
+    call.check_out(out)
+    geometry, bias = call.geometry, call.array("bias")
+    if geometry.is_empty:
+        y = call.arrays.xp.zeros(call.plan.result_shape, call.compute)
+    elif call.plan.transposed:
+        y = kernel(call.padded_x(), call.array("w"), geometry)
+    else:
+        return call.deliver(kernel(call.padded_x(), call.array("w"), bias, geometry), out)
+    if bias is not None:
+        y += bias.reshape(1, len(bias), *[1] * geometry.ndim)  # y is fresh; JAX arrays rebind
+    return call.deliver(y, out)
+
+
+def gradients(
+    dx_kernel: Kernel,
+    dw_kernel: Kernel,
+    db_kernel: Kernel,
+    call: CheckedCall,
+    wrt: str | Iterable[str],
+    out: Any,
+) -> Gradients:
+    """Compute the gradients that `wrt` names. A transposed convolution's dx is by `_convolve`."""
+    arrays, plan, geometry = call.arrays, call.plan, call.geometry
+    shapes = call.shapes | {"bias": (plan.result_shape[1],)}
+    outs = _check_outs(arrays, out, {n: shapes[n] for n in wanted_gradients(wrt)}, call.dtype)
+
+    dy, results = call.array("dy"), {}
+    if "w" in outs and not geometry.is_empty:
+        factors = (dy, call.padded_x()) if plan.transposed else (call.padded_x(), dy)
+        results["w"] = plan.w_order.to_caller(dw_kernel(*factors, geometry))
+        del factors  # x may be a copy, and dx needs the room
+    if "x" in outs and not geometry.is_empty:
+        if plan.transposed:
+            dx = dx_kernel(dy, call.array("w"), None, geometry)
+            dx = dx[tuple(map(slice, plan.x_order.kernel_shape(shapes["x"])))]
+        else:
+            dx = dx_kernel(dy, call.array("w"), geometry)
+        if plan.border:
+            dx = arrays.apply_border(fold_border, dx, plan.border, plan.padding_mode)
+        results["x"] = plan.x_order.to_caller(dx)
+    if "bias" in outs and dy.size:
+        results["bias"] = db_kernel(dy)
+
+    delivered = {}
+    for name, target in outs.items():
+        # No kernel ran where there were no terms to sum.
+        result = (
+            results.pop(name) if name in results else arrays.xp.zeros(shapes[name], call.compute)
+        )
+        result = arrays.total_gradient(result, call.operands["x" if name == "x" else "w"])
+        delivered[name] = arrays.deliver(result, call.dtype, target)
+    return Gradients(*map(delivered.get, GRADIENT_NAMES))
+
+
+def check_bias(bias: Operand | None, channels: int) -> None:
+    """Refuse a bias that is not one value per output channel."""
+    if bias is not None and bias.array.shape != (channels,):
+        raise ValueError(
+            f"bias has shape {bias.array.shape} but needs shape {(channels,)}: "
+            "one value per output channel"
+        )
+
+
+def wanted_gradients(wrt: str | Iterable[str]) -> list[Any]:
+    """Return the names in `wrt`, or refuse it."""
+    names = list(wrt) if isinstance(wrt, Iterable) and not isinstance(wrt, str) else [wrt]
+    if not all(isinstance(name, str) and name in GRADIENT_NAMES for name in names):
+        raise ValueError(f"wrt={wrt!r} must be one or more of {GRADIENT_NAMES}")
+    return names
+
+
+def _check_outs(arrays: Arrays, out: Any, wanted: dict[str, Shape], dtype: DType) -> dict[str, Any]:
+    """Check a triple of `out` arrays, and return the array or None for each wanted gradient."""
+    outs = dict.fromkeys(wanted)
+    if out is None:
+        return outs
+    if not isinstance(out, (tuple, list)) or len(out) != 3:
+        raise TypeError("out must be a triple (dx, dw, db) of arrays, with None for any to omit")
+    given = {}
+    for name, field, target in zip(GRADIENT_NAMES, Gradients._fields, out):
+        if target is None:
+            continue
+        if name not in wanted:
+            raise ValueError(f"out has an array for {field}, but wrt does not name {name!r}")
+        arrays.check_out(f"out's {field}", target, wanted[name], dtype)
+        outs[name] = given[field] = target
+    for first, second in combinations(given, 2):
+        if np.shares_memory(given[first], given[second]):
+            raise ValueError(f"out's {first} and {second} overlap, so one would be lost")
+    return outs

@@ -1,0 +1,26 @@
+"""The code under test, whatever its form, behind one way of calling it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...backend import Backend
+from ...registry import get_backend
+from ..settings import Settings
+from .adapter import Adapter
+from .backends import BackendAdapter
+from .functions import FunctionAdapter
+
+Checkable = Callable[..., Any] | Backend | str | Adapter
+
+
+def adapt(code: Checkable, settings: Settings) -> Adapter:
+    """Wrap what `check` takes, without calling it. Bad usage raises `TypeError` or `ValueError`."""
+    if isinstance(code, type) and issubclass(code, Backend):
+        code = code()
+    if isinstance(code, Adapter):
+        return code
+    if not isinstance(code, (str, Backend)):
+        return FunctionAdapter(code, settings)
+    if (settings.gradient, settings.arrays, settings.device) != (None, "numpy", None):
+        raise TypeError("gradient=, arrays= and device= go with a function, not with a backend")
+    return BackendAdapter(get_backend(code) if isinstance(code, str) else code, settings.op)

@@ -1,0 +1,83 @@
+"""Calls to a function that takes and returns PyTorch's or JAX's arrays, made with NumPy's."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ...dtypes import Array
+from ..cases.memory import MEMORY_ORDERS
+
+# Makes the call `function(*arguments, **keywords)`, given as those three.
+Converter = Callable[[Callable[..., Any], list[Any], dict[str, Any]], Any]
+
+# The memory orders that each kind of array can have.
+FRAMEWORK_MEMORY = {
+    "numpy": tuple(MEMORY_ORDERS),
+    "torch": ("contiguous", "fortran", "channels_last", "strided", "cropped"),
+    "jax": ("contiguous",),
+}
+
+
+def converter_for(arrays: str, device: Any) -> Converter:
+    """Return a converter that converts both ways. A device that is not there is refused now."""
+    if arrays not in FRAMEWORK_MEMORY:
+        raise ValueError(f"arrays={arrays!r} is not one of {', '.join(FRAMEWORK_MEMORY)}")
+    if arrays == "numpy":
+        if device is not None:
+            raise ValueError(f"device={device!r} needs arrays='torch' or arrays='jax'")
+        return lambda function, arguments, keywords: function(*arguments, **keywords)
+    framework = import_module(arrays)
+    try:
+        return (_torch_converter if arrays == "torch" else _jax_converter)(framework, device)
+    except (RuntimeError, AssertionError, IndexError, ValueError) as error:
+        raise ValueError(f"{arrays} cannot use device={device!r}: {error}") from error
+
+
+def _torch_converter(torch: Any, device: Any) -> Converter:
+    device = torch.empty(0, device=device or "cpu").device
+
+    def call(function: Callable[..., Any], arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        copies = []
+
+        def send(array: Array) -> Any:
+            host = torch.from_numpy(array)
+            if device.type == "cpu":
+                return host
+            copy = torch.empty_strided(host.shape, host.stride(), dtype=host.dtype, device=device)
+            copies.append((host, copy.copy_(host)))
+            return copy
+
+        result = function(*_each(send, np.ndarray, arguments), **_each(send, np.ndarray, keywords))
+        for host, copy in copies:
+            host.copy_(copy.detach())  # so that a changed input shows
+        return _each(lambda tensor: tensor.numpy(force=True), torch.Tensor, result)
+
+    return call
+
+
+def _jax_converter(jax: Any, device: Any) -> Converter:
+    if isinstance(device, str):
+        platform, _, number = device.partition(":")
+        device = jax.devices(platform)[int(number or 0)]
+
+    def send(array: Array) -> Any:
+        return jax.device_put(array.copy(), device)  # JAX may keep the memory that it is given
+
+    def call(function: Callable[..., Any], arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        with jax.enable_x64(arguments[0].dtype == np.float64):
+            arguments, keywords = _each(send, np.ndarray, (arguments, keywords))
+            return _each(np.array, jax.Array, function(*arguments, **keywords))
+
+    return call
+
+
+def _each(convert: Callable[[Any], Any], kind: type, value: Any) -> Any:
+    """Convert the arrays of one kind, wherever they lie in tuples, lists and dicts."""
+    if isinstance(value, dict):
+        return {name: _each(convert, kind, entry) for name, entry in value.items()}
+    if isinstance(value, (tuple, list)):
+        entries = [_each(convert, kind, entry) for entry in value]
+        return entries if isinstance(value, list) else tuple(entries)
+    return convert(value) if isinstance(value, kind) else value

@@ -1,0 +1,65 @@
+"""Features: the names by which a caller leaves parts of the suite out, or asks for more."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from .case import Case
+
+NON_FINITE_DATA = ("nan", "nan_weights", "infinity")
+READ_ONLY = ("read_only", "broadcast")
+ODD_BYTES = ("unaligned", "byte_swapped")
+
+GRADIENT_FEATURES = ("gradient", "dx", "dw", "db")
+DEFAULT_FEATURES = (
+    *("bias", "stride", "padding", "dilation", "groups", "per_axis", "output_padding"),
+    *("axis", "broadcast", "float32", "float64", "nan", "strided_input"),
+    *GRADIENT_FEATURES,
+)
+OPTIONAL_FEATURES = ("asymmetric", "same", "same_strided")
+# The work of a Backend's front. Few functions promise it, so a verdict on one does not list it.
+FRONT_FEATURES = ("layout", "padding_mode", "float16", "odd_bytes", "prepared")
+FEATURES = (*DEFAULT_FEATURES, *OPTIONAL_FEATURES, *FRONT_FEATURES)
+
+Names = str | Iterable[str]
+
+
+def features_of(case: Case) -> set[str]:
+    """Return the features that a case uses.
+
+    >>> sorted(features_of(Case(size=(4, 4), kernel=(1, 1), stride=(1, 2), data="nan")))
+    ['float32', 'nan', 'per_axis', 'stride']
+    """
+    options = case.options
+    named = isinstance(case.padding, str)
+    pads = case.padding if isinstance(case.padding, tuple) else ()
+    steps = [options.get(name) for name in ("stride", "dilation", "output_padding")]
+    uses = {
+        "bias": case.bias,
+        "prepared": case.prepared,
+        "gradient": bool(case.gradients),
+        "padding": "padding" in options and not named,
+        "per_axis": len(set(pads)) > 1 or any(isinstance(step, tuple) for step in steps),
+        "asymmetric": any(before != after for before, after in pads),
+        "same": named and "stride" not in options,
+        "same_strided": named and "stride" in options,
+        "broadcast": any(case.broadcast),
+        "nan": case.data in NON_FINITE_DATA,
+        "strided_input": case.memory not in ("contiguous", *ODD_BYTES),
+        "odd_bytes": case.memory in ODD_BYTES,
+    }
+    keywords = options.keys() - {"padding", "kernel_layout"}
+    return {case.dtype, *keywords, *case.gradients, *[name for name, used in uses.items() if used]}
+
+
+def feature_names(argument: str, names: Names) -> set[str]:
+    """Return the names that an argument gives, or refuse one that is no feature."""
+    chosen = [names] if isinstance(names, str) else list(names)
+    for name in chosen:
+        if name not in FEATURES:
+            close = get_close_matches(str(name), FEATURES, n=1)
+            hint = f"; did you mean {close[0]!r}?" if close else "."
+            raise ValueError(
+                f"{argument} names {name!r}, which is not a feature{hint} "
+                f"The features are {', '.join(FEATURES)}"
+            )
+    return set(chosen)

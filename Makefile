@@ -4,7 +4,8 @@ BIN := .venv/bin
 export NO_MKDOCS_2_WARNING := 1
 
 SLOW := tests/jax_devices tests/testing/test_mistakes.py tests/testing/test_normwise.py \
-  tests/backends/test_winograd.py tests/backends/test_fft.py tests/cli/test_bench_command.py
+  tests/backends/test_blas.py tests/backends/test_winograd.py tests/backends/test_fft.py \
+  tests/cli/test_bench_command.py
 
 .PHONY: demo bench peers test test-checked test-docs test-examples test-packaging test-peers test-site test-slow lint docs serve
 

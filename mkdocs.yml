@@ -98,3 +98,5 @@ nav:
       - reference/bounds.md
       - reference/mistakes.md
       - reference/api.md
+      - reference/architecture.md
+      - reference/glossary.md

@@ -21,6 +21,15 @@ from convref.bench.results import ELEMENTWISE, FILTER, OVERHEAD, Results
 Times = dict[str, float]
 
 SAVED = Path(__file__).with_name("bench.json")
+HEADLINES = {
+    "Forward pass, over PyTorch in NCHW": "numba forward: speed over torch",
+    "Gradients, over PyTorch in NCHW": "numba gradients: speed over torch",
+    "Prepared forward pass, over the fastest peer": "numba prepared: speed over the fastest peer",
+    "The same, on the worst layer": "numba prepared: the same, worst layer",
+    "`winograd` on three dense 3×3 layers, over the fastest peer": (
+        "winograd prepared, dense 3x3: speed over the fastest peer"
+    ),
+}
 DENSE_3X3 = ("cifar-3x3", "resnet-56", "resnet-14")
 
 
@@ -135,12 +144,20 @@ def _ratio(
         yield Goal(what, combine(above[name] / below[name] for name in above), relation, goal)
 
 
+def headline(results: Results) -> str:
+    """Return the README's table."""
+    figures = {goal.what: goal.measured for goal in goals(results)}
+    rows = [f"| {label} | {figures[what]:.2f}× |" for label, what in HEADLINES.items()]
+    return "\n".join(["| | Speed |", "|---|--:|", *rows])
+
+
 def load(path: Path = SAVED) -> Results:
     """Load a saved run. The default is the project's own."""
     return Results.from_dict(json.loads(path.read_text(encoding="utf-8")))
 
 
 if __name__ == "__main__":
-    for each in goals(load(*map(Path, sys.argv[1:]))):
+    run = load(*map(Path, sys.argv[1:]))
+    for each in goals(run):
         figures = f"{each.measured:6.3g} {each.unit:2} {each.relation} {each.goal:<5g}"
         print(f"{each.what:64} {figures} {'met' if each.met else 'MISSED'}")

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+"""A NumPy array of any dtype."""
 DType = np.dtype[Any]
+"""A NumPy dtype."""
 
 
 class Operand(NamedTuple):

@@ -21,7 +21,9 @@ import numpy as np
 from .dtypes import Array
 
 Shape = tuple[int, ...]
+"""A length for each axis."""
 Pads = tuple[tuple[int, int], ...]
+"""The cells `(before, after)` each spatial axis."""
 
 
 def ceil_div(size: int, step: int) -> int:

@@ -1,4 +1,5 @@
 import os
+from functools import cache
 
 import numpy as np
 import pytest
@@ -10,16 +11,27 @@ from convref.front.options import PADDING_MODES
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
+@pytest.fixture(scope="session")
+def backend_named():
+    """Load a backend, once. In CI, one that cannot load is a failure."""
+
+    @cache
+    def load(name):
+        try:
+            # Three threads split work unevenly, and reach the threaded paths on any machine.
+            return convref.get_backend(name, threads=3)
+        except convref.BackendUnavailableError as error:
+            if os.environ.get("CI") == "true":
+                raise
+            pytest.skip(str(error))
+
+    return load
+
+
 @pytest.fixture(scope="session", params=convref.backend_names())
-def be(request):
-    """Each registered backend in turn. In CI, one that cannot load is a failure."""
-    try:
-        # Three threads split work unevenly, and reach the threaded paths on any machine.
-        return convref.get_backend(request.param, threads=3)
-    except convref.BackendUnavailableError as error:
-        if os.environ.get("CI") == "true":
-            raise
-        pytest.skip(str(error))
+def be(request, backend_named):
+    """Each registered backend in turn."""
+    return backend_named(request.param)
 
 
 @pytest.fixture(scope="session")

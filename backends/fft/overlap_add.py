@@ -19,7 +19,7 @@ from convref.threads import delaying_forks, share_work
 
 from ..chunks import blas
 from .signals import Signal
-from .sizes import ROOM, choose_sizes, fit_axis
+from .sizes import MOST_NUMBERS, choose_sizes, fit_axis
 
 
 def add_convolution(total: Signal, long: Signal, short: Signal, threads: int) -> None:
@@ -46,7 +46,7 @@ def _add_piece(
     spectrum = _spectra([short], lengths, threads)
     # SciPy transforms several lines at once. With more than one axis, each block has enough lines,
     # and a smaller batch is kinder to the cache.
-    batches, room = [], ROOM if len(lengths) == 1 else ROOM // 2
+    batches, room = [], MOST_NUMBERS if len(lengths) == 1 else MOST_NUMBERS // 2
     for m in rows:
         sums, part = (each.channels(slice(None), m, slice(None)) for each in (total, long))
         blocks = list(part.pieces(spans))

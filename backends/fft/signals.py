@@ -9,7 +9,7 @@ from itertools import product
 from typing import NamedTuple
 
 from convref.dtypes import Array
-from convref.geometry import slices
+from convref.geometry import ceil_div, slices
 
 
 class Signal(NamedTuple):
@@ -45,7 +45,10 @@ class Signal(NamedTuple):
         """Keep the points whose coordinates lie within these ends."""
         box = []
         for axis, first, last in zip(self.axes, firsts, lasts):
-            skipped, reached = -((axis[0] - first) // axis.step), (last - axis[0]) // axis.step + 1
+            skipped, reached = (
+                ceil_div(first - axis[0], axis.step),
+                (last - axis[0]) // axis.step + 1,
+            )
             box.append(slice(max(skipped, 0), max(reached, 0)))
         return self._part(box)
 

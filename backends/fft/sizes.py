@@ -10,7 +10,7 @@ from convref.geometry import ceil_div
 
 from .signals import Signal
 
-ROOM = 2**19  # numbers in one dense array: its blocks, cells and channels together
+MOST_NUMBERS = 2**19  # numbers in one dense array: its blocks, cells and channels together
 BLOCK_CELLS = 2**15  # a block that stays in the level 2 cache
 KERNELS_PER_BLOCK = 8  # along an axis, since one kernel's length is wasted in each block
 
@@ -30,8 +30,8 @@ def choose_sizes(total: Signal, long: Signal, short: Signal) -> Sizes:
     """Size the blocks by the kernel, which is the short signal, or for dw the total."""
     (rows, inner), columns = long.values.shape[-2:], short.values.shape[-1]
     kernel = list(map(min, short.spans, total.spans))
-    shortest = _side(min(BLOCK_CELLS, ROOM // (inner * max(rows, columns))), long.spans)
-    longest = _side(ROOM, long.spans)
+    shortest = _side(min(BLOCK_CELLS, MOST_NUMBERS // (inner * max(rows, columns))), long.spans)
+    longest = _side(MOST_NUMBERS, long.spans)
     lengths = [min(max(KERNELS_PER_BLOCK * span, shortest), longest) for span in kernel]
     pieces = [
         max(length - span + 1, (length + 1) // 2) for length, span in zip(lengths, total.spans)
@@ -39,7 +39,7 @@ def choose_sizes(total: Signal, long: Signal, short: Signal) -> Sizes:
 
     # Each of the three signals has two channel axes, and any two must fit together.
     cells = prod(min(length, a + b) for length, a, b in zip(lengths, long.spans, kernel))
-    room = max(ROOM // cells, 1)
+    room = max(MOST_NUMBERS // cells, 1)
     inner = min(inner, max(isqrt(room), room // max(rows, columns)))
     columns = min(columns, room // inner)
     rows = min(rows, room // max(inner, columns))

@@ -9,10 +9,11 @@ import numpy as np
 
 from convref import Geometry
 from convref.dtypes import Array
+from convref.geometry import ceil_div
 
 from .grid import Placement, lay_out
 from .host import LEVEL_2_BYTES, lane_count
-from .memory import CACHE_LINE, ceil_div, round_up
+from .memory import CACHE_LINE, round_up
 from .packing import runs_shape
 from .schedule import guided_schedule, useful_threads
 from .tiles import Tile, choose_tile

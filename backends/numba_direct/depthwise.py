@@ -13,12 +13,12 @@ import numpy as np
 
 from convref import Geometry
 from convref.dtypes import Array
-from convref.geometry import Shape
+from convref.geometry import Shape, ceil_div
 
 from .blocking import COPY_COST
 from .host import VECTOR_BITS, lane_count
 from .jit import compiled_for, inline, kernel
-from .memory import ceil_div, flat_input, store_up_to
+from .memory import flat_input, store_up_to
 from .schedule import claim, guided_schedule, run_on_threads, useful_threads
 from .vectors import lanes, load_masked, load_splat, prefetch, registers, splat, tail
 

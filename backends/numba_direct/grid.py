@@ -28,9 +28,7 @@ import numpy as np
 
 from convref import Geometry
 from convref.dtypes import Array
-from convref.geometry import Shape
-
-from .memory import ceil_div
+from convref.geometry import Shape, ceil_div
 
 # Past these, the tables of offsets, phases and runs would outweigh the operands.
 MOST_PHASES = 4096

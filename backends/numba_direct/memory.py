@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from convref import geometry
 from convref.dtypes import Array
+from convref.geometry import ceil_div
 
 from .jit import inline
 from .vectors import Vector, lanes, load, load_masked, store, store_masked
@@ -11,7 +11,7 @@ from .vectors import Vector, lanes, load, load_masked, store, store_masked
 CACHE_LINE = 64  # bytes
 
 
-ceil_div = inline(geometry.ceil_div)
+inline(ceil_div)  # so that compiled code can call it
 
 
 def round_up(size: int, block: int) -> int:

@@ -7,10 +7,11 @@ come from the array at `cell`. Runs are found once for a stretch, and then serve
 import numpy as np
 
 from convref.dtypes import Array
+from convref.geometry import ceil_div
 
 from .grid import Placement
 from .jit import inline, routine
-from .memory import CACHE_LINE, ceil_div
+from .memory import CACHE_LINE
 from .vectors import (
     lanes,
     load,

@@ -14,12 +14,13 @@ import numpy as np
 from convref import Geometry
 from convref.backend import PreparedKernel
 from convref.dtypes import Array
+from convref.geometry import ceil_div
 
 from . import depthwise
 from .blocking import Needs, Sweep, plan_sweep
 from .grid import reads_every_phase
 from .jit import compiled_for, inline, kernel
-from .memory import ceil_div, first_aligned, flat_input
+from .memory import first_aligned, flat_input
 from .packing import clear, find_runs, gather, scatter
 from .schedule import claim, run_on_threads
 from .tiles import Tile, weighted_sums

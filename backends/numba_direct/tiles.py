@@ -7,10 +7,10 @@ A tile at the edge may have fewer real `rows`. It repeats the last one, and the 
 """
 
 from convref.dtypes import Array
+from convref.geometry import ceil_div
 
 from .host import REGISTERS
 from .jit import routine
-from .memory import ceil_div
 from .vectors import (
     lanes,
     load,

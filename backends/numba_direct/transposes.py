@@ -7,9 +7,10 @@ import numpy as np
 
 from convref.backend import Arrays
 from convref.dtypes import Array, DType
+from convref.geometry import ceil_div
 
 from .jit import inline, kernel
-from .memory import ceil_div, flat_input, load_up_to, store_up_to
+from .memory import flat_input, load_up_to, store_up_to
 from .schedule import claim, guided_schedule, run_on_threads, useful_threads
 from .vectors import lanes, prefetch, registers, tail, transpose
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from convref import Geometry
 from convref.dtypes import Array
+from convref.geometry import ceil_div
 
 from ..chunks import add_padding
 from ..numpy_im2col import im2col
@@ -22,7 +23,7 @@ from . import sweep
 from .blocking import COPY_COST, Blocks, plan_blocks
 from .host import lane_count
 from .jit import inline, kernel
-from .memory import ceil_div, first_aligned, flat_input, load_up_to
+from .memory import first_aligned, flat_input, load_up_to
 from .packing import clear, find_runs, gather
 from .schedule import claim, guided_schedule, run_on_threads, useful_threads
 from .tiles import Tile, dot_products

@@ -82,7 +82,7 @@ def patch_size(geometry: Geometry, backward: bool) -> int | None:
     inputs, outputs = (shape[1] // geometry.groups for shape in (source, target))
     filters = geometry.groups * round_up(outputs, HEIGHT) * inputs
     room = 2 * prod(geometry.w_shape) + SPARE_NUMBERS
-    # The transformed weights must fit beside the one copy of w that the front may have made.
+    # The transformed weights must fit beside the one copy of w that the front end may have made.
     affordable = [m for m in POINTS if filters * (TAPS * TAPS + (m + 2) ** 2) <= room]
     return min(affordable, key=multiplications, default=None)
 

@@ -5,9 +5,10 @@ from functools import cache
 import numpy as np
 
 from convref.dtypes import Array, DType
+from convref.geometry import ceil_div
 
 from ..numba_direct.jit import kernel
-from ..numba_direct.memory import ceil_div, flat_input, load_up_to, store_up_to
+from ..numba_direct.memory import flat_input, load_up_to, store_up_to
 from ..numba_direct.schedule import claim, run_on_threads, useful_threads
 from ..numba_direct.tiles import SUMS
 from ..numba_direct.vectors import lanes, load_splat, registers, splat, tail

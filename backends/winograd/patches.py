@@ -11,10 +11,9 @@ row, so a patch takes only the cells that are `inside` its own row, and zeros fo
 from typing import NamedTuple
 
 from convref.dtypes import Array
-from convref.geometry import Shape
+from convref.geometry import Shape, ceil_div
 
 from ..numba_direct.jit import routine
-from ..numba_direct.memory import ceil_div
 
 # A *strip* is the part of one row of patches that is in the block. Its fields are:
 #   index   where it starts in the lines

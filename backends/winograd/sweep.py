@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convref.dtypes import Array
-from convref.geometry import Shape
+from convref.geometry import Shape, ceil_div
 
 from ..numba_direct.blocking import COPY_COST, Needs, spread
 from ..numba_direct.host import LEVEL_2_BYTES, lane_count
 from ..numba_direct.jit import compiled_for, inline, kernel, routine
-from ..numba_direct.memory import ceil_div, first_aligned, flat_input, round_up
+from ..numba_direct.memory import first_aligned, flat_input, round_up
 from ..numba_direct.packing import clear
 from ..numba_direct.schedule import claim, guided_schedule, run_on_threads, useful_threads
 from ..numba_direct.tiles import weighted_sums

@@ -1,4 +1,4 @@
-"""How the front handles arrays. A backend with its own array type supplies its own handling."""
+"""How the front end handles arrays. A backend with its own array type supplies its own handling."""
 
 from collections.abc import Callable
 from math import prod

@@ -1,4 +1,4 @@
-"""The front of the operations that keep their operands' shape: activations and arithmetic."""
+"""The front end of the operations that keep their operands' shape: activations and arithmetic."""
 
 from collections.abc import Callable
 from typing import Any

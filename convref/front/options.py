@@ -9,6 +9,7 @@ import numpy as np
 from ..geometry import Pads, Shape, ceil_div
 
 PerAxis = int | Sequence[int]
+"""An integer, or one per spatial axis."""
 Padding = int | str | Sequence[int | Sequence[int]]
 
 PADDING_NAMES = ("valid", "same", "same_lower", "full", "causal")

@@ -40,14 +40,14 @@ class Filters:
 
 @dataclass(frozen=True)
 class Plan:
-    """A convolution as the kernel sees it, and what the front does around the kernel.
+    """A convolution as the kernel sees it, and what the front end does around the kernel.
 
     Attributes:
         geometry: What the kernel gets.
         x_order: The caller's layout of x, y and their gradients.
         w_order: The caller's layout of w and its gradient.
         padding_mode: How the border is filled.
-        border: Cells that the front adds to x, since kernels pad only with zeros.
+        border: Cells that the front end adds to x, since kernels pad only with zeros.
         transposed: Whether the call is a transposed convolution. The geometry is then that of the
             plain one, whose `dy` is the caller's x and whose `dx` is the caller's y.
     """

@@ -10,11 +10,10 @@ from .adapters.adapter import CallFailed, MissingGradientError
 from .cases.case import OPERATIONS, Case
 from .cases.features import DEFAULT_FEATURES, FEATURES, features_of
 from .diagnosis.investigation import investigate
-from .expectations.sampling import LONG_SUM
 from .report import Failure, Report
 from .running import gaps
 from .running.outcome import COSTS, Outcome, guarded, quietly, run_check
-from .running.selection import all_checks
+from .running.selection import all_checks, has_normwise_bound
 from .running.suite import Check
 from .settings import Settings
 
@@ -120,11 +119,8 @@ class Checker:
         case = check.case.without(set(check.case.gradients) - self._features)
         if case is None or not self.target.can_take(case):
             return None
-        is_long_probe = (
-            case.data == "probe_swapped" and case.channels * math.prod(case.kernel) > LONG_SUM
-        )
-        if is_long_probe and self._accuracy == "normwise":
-            return None  # that bound is on all the weights, and would admit zeros
+        if self._accuracy == "normwise" and not has_normwise_bound(case):
+            return None
         if case.is_convolution and case.accuracy != self._accuracy:
             case = replace(case, accuracy=self._accuracy)
         return replace(check, case=case) if features_of(case) <= self._features else None

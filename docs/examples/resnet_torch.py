@@ -1,8 +1,10 @@
 """The same network in PyTorch, batch norm unfolded. Run it to time both on one image."""
 
 import argparse
+import json
 import sys
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import skimage.data
@@ -38,10 +40,10 @@ def torch_resnet18(weights: dict[str, Tensor], x: Tensor) -> Tensor:
 
 
 @torch.inference_mode()
-def compare_times(backend: str, folder: Path | None, rounds: int) -> None:
-    be, weights = convref.get_backend(backend), load_weights(folder)
+def compare_times(names: list[str], folder: Path | None, rounds: int) -> dict[str, float]:
+    backends, weights = list(map(convref.get_backend, names)), load_weights(folder)
     x = network_input(Image.fromarray(skimage.data.chelsea()))
-    calls: dict[str, Call] = {backend: partial(ResNet18(be, weights), x)}
+    calls: dict[str, Call] = {be.name: partial(ResNet18(be, weights), x) for be in backends}
     peers = {"torch": torch.contiguous_format, "torch-nhwc": torch.channels_last}
     for peer, order in peers.items():
         tensors = {name: torch.from_numpy(array) for name, array in weights.items()}
@@ -51,26 +53,30 @@ def compare_times(backend: str, folder: Path | None, rounds: int) -> None:
         call()  # compiles, and packs the weights
 
     timings = interleave(calls, rounds)
-    print(f"ResNet-18, one 224×224 float32 image, {be.threads} threads, {rounds} rounds")
+    print(f"ResNet-18, one 224×224 float32 image, {backends[0].threads} threads, {rounds} rounds")
     for name, timing in timings.items():
         print(f"{name:12}{timing.seconds * 1000:8.1f} ms ± {timing.spread:.0%}")
-    for peer in peers:
-        print(f"{backend} takes {timings[backend].seconds / timings[peer].seconds:.2f}× {peer}")
+    for name, peer in product(names, peers):
+        print(f"{name} takes {timings[name].seconds / timings[peer].seconds:.2f}× {peer}")
+    return {name: timing.seconds for name, timing in timings.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backend", default="numba", choices=convref.backend_names())
+    parser.add_argument("--backend", nargs="+", default=["numba"], choices=convref.backend_names())
     parser.add_argument("--weights", type=Path, metavar="FOLDER")
     parser.add_argument("--rounds", type=int, default=31)
+    parser.add_argument("--save", type=Path, metavar="JSON", help="a file for the seconds")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     restart_with_settings()
     try:
-        compare_times(options.backend, options.weights, options.rounds)
+        seconds = compare_times(options.backend, options.weights, options.rounds)
     except (ValueError, convref.BackendUnavailableError) as error:
         sys.exit(f"error: {error}")
+    if options.save:
+        options.save.write_text(json.dumps(seconds, indent=2) + "\n")
 
 
 if __name__ == "__main__":

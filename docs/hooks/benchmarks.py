@@ -1,6 +1,7 @@
 """A MkDocs hook that writes the benchmark's tables and plot from its saved results."""
 
 import io
+import json
 import re
 import sys
 from pathlib import Path
@@ -55,7 +56,7 @@ def standing():
             "met" if target.met else "**missed**",
         ]
 
-    return table(["Target", "Measured", "Goal", ""], map(row, goals(RESULTS)))
+    return table(["", "Measured", "Goal", ""], map(row, goals(RESULTS)))
 
 
 def by_subject(tasks, number):
@@ -91,7 +92,13 @@ def layers():
     return table(headings, map(row, RESULTS.layers))
 
 
+def resnet():
+    seconds = json.loads((SAVED / "resnet.json").read_text())
+    return table(list(seconds), [[f"{each * 1e3:.1f}" for each in seconds.values()]])
+
+
 PARTS = {
+    "resnet": resnet,
     "machine": machine,
     "targets": standing,
     "layers": layers,

@@ -1,6 +1,5 @@
 """The compiled loops, their tables and their threads. See test_chunks.py for the tiles."""
 
-import doctest
 import subprocess
 import sys
 
@@ -107,9 +106,3 @@ def test_a_missing_extension_gives_the_cause_and_the_cure(module):
     message = result.stderr.splitlines()[-1]
     assert "the cython backend cannot load: its compiled extension is missing" in message
     assert "Install a C compiler" in message
-
-
-def test_docstring_examples():
-    failed, attempted = doctest.testmod(addresses)
-    assert attempted > 0
-    assert failed == 0

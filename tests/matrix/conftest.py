@@ -1,5 +1,6 @@
 import math
 import warnings
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,8 +9,6 @@ from convref.testing import Checker
 from convref.testing.adapters.backends import BackendAdapter
 from convref.testing.pytest_checks import run_as_test
 
-CHECKERS = {}  # by name, since each lists the suite and the matrix makes its backend for each test
-
 
 class WarningsAreErrors(BackendAdapter):
     def invoke(self, *arguments):
@@ -17,15 +16,18 @@ class WarningsAreErrors(BackendAdapter):
             return super().invoke(*arguments)
 
 
-@pytest.fixture
-def certify(be):
+@pytest.fixture(scope="session")
+def certify(backend_named):
     """Run a check as `parametrize_with_checks` does, but allow neither a warning nor a skip."""
-    if be.name not in CHECKERS:
-        CHECKERS[be.name] = Checker(WarningsAreErrors(be), max_terms=math.inf)
 
-    def certify(check):
+    @cache
+    def checker(name):
+        return Checker(WarningsAreErrors(backend_named(name)), max_terms=math.inf)
+
+    def certify(name, check):
+        its_checker = checker(name)
         try:
-            run_as_test(CHECKERS[be.name], check)
+            run_as_test(its_checker, check)
         except pytest.skip.Exception as skip:
             pytest.fail(f"{check.case} was skipped: {skip}")
 

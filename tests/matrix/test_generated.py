@@ -40,6 +40,6 @@ def test_generated_cases(be, certify, operation):
     )
     @given(cases(operation))
     def agrees(case):
-        certify(Check("generated", case))
+        certify(be.name, Check("generated", case))
 
     agrees()

@@ -12,6 +12,7 @@ import pytest
 
 import convref
 from convref.testing.cases.case import CONVOLUTIONS
+from convref.testing.running.selection import has_normwise_bound
 from convref.testing.running.suite import checks
 
 DTYPES = ("float32", "float64")
@@ -50,28 +51,33 @@ def a_share():
         (series if label.startswith("generated") or label.endswith("wide") else named).append(group)
     for turn, group in enumerate(named + series[::11] + RANKS[::11]):
         probed = any(check.case.data == "probe" for check in group)  # these keep both dtypes
-        yield [check for check in group if probed or check.case.dtype == DTYPES[turn % 2]]
+        yield from (check for check in group if probed or check.case.dtype == DTYPES[turn % 2])
 
 
-def checks_for(name):
-    groups = SUITE + RANKS
-    if name in SLOWEST and not os.environ.get("FULL_MATRIX"):
-        groups = a_share()
-    chosen = [check for group in groups for check in group]
-    if name == "naive":
-        return [c for c in chosen if not c.case.is_convolution or c.case.work <= NAIVE_WORK]
-    return chosen
+SHARE = None if os.environ.get("FULL_MATRIX") else set(a_share())
 
 
+def applies(name, check):
+    if name == "naive" and check.case.is_convolution and check.case.work > NAIVE_WORK:
+        return False
+    if name in ("winograd", "fft") and not has_normwise_bound(check.case):
+        return False
+    return name not in SLOWEST or SHARE is None or check in SHARE
+
+
+# The backends take each shape in turn, so that its right values are worked out only once.
 MATRIX = [
-    pytest.param(name, check, id=f"{name}-{check.name}")
+    pytest.param(name, chosen, id=f"{name}-{chosen[0].name}")
+    for turn, group in enumerate(SUITE + RANKS)
     for name in convref.backend_names()
-    for check in checks_for(name)
+    if name != "jax" or SHARE is None or turn % 3 == 0  # it compiles each shape
+    if (chosen := [check for check in group if applies(name, check)])
 ]
 
 
-@pytest.mark.parametrize(("be", "check"), MATRIX, indirect=["be"])
-def test_backend(certify, check):
-    certify(check)
-    if check.case.operation == "convolve":
-        certify(replace(check, case=replace(check.case, prepared=True)))
+@pytest.mark.parametrize(("name", "checks"), MATRIX)
+def test_backend(certify, name, checks):
+    for check in checks:
+        certify(name, check)
+        if check.case.operation == "convolve":
+            certify(name, replace(check, case=replace(check.case, prepared=True)))

@@ -46,7 +46,7 @@ def draw_case(choose: Choose, operation: str, ndim: int) -> Case:
 
 
 def draw_front_options(choose: Choose, case: Case) -> Case:
-    """Draw what the front deals with: a dtype, a memory order, layouts and a padding mode."""
+    """Draw what the front end deals with: a dtype, a memory order, layouts and a padding mode."""
     case = replace(case, dtype=choose(DTYPES[::-1]), memory=choose(list(MEMORY_ORDERS)))
     if not case.is_convolution:
         return case

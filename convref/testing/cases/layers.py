@@ -1,6 +1,6 @@
 """Small copies of the layers that real networks use, since those are what fast paths are for.
 
-A fast path is guarded by a kernel size, a stride or a round number of channels, so an awkward shape
+A fast path is guarded by a kernel size, a stride or a round number of channels, so an edge case
 never reaches it. None has a bias here: the suite runs each one without and with.
 """
 
@@ -86,7 +86,7 @@ def layers(ndim: int) -> dict[str, Case]:
     return {f"{name}_{case.size[-1]}_wide": _fit(case, ndim) for name, case in LAYERS.items()}
 
 
-def ladders(ndim: int) -> dict[str, Case]:
+def small_values(ndim: int) -> dict[str, Case]:
     """Return tiny cases that give each option every small value, for a fault at only one."""
     cases = {}
     for taps in product((1, 2, 3, 5), repeat=2):  # no options, and few enough terms for any loop

@@ -1,6 +1,6 @@
 """The fixed shapes of the suite, by name. A check gives each its operation, data and dtype.
 
-The awkward ones are written for two axes, with the awkwardness on the last, and
+The edge cases are written for two axes, with what is special on the last, and
 `Case.with_rank` fits them to any other. Most use one option alone, so that a function that lacks
 the others is still tested.
 """
@@ -17,7 +17,7 @@ TILE_EDGES = tuple(tile + step for tile in (8, 16, 24, 48, 64) for step in (-1, 
 # A different value on every axis, so that no two can be confused.
 _layer = partial(Case, batch=2, channels=3, filters=5, size=(7, 9), kernel=(2, 4))
 
-AWKWARD = {
+EDGE_CASES = {
     "one_term": Case(size=(1, 1), kernel=(1, 1)),
     "plain": _layer(),
     "square_with_bias": _layer(batch=3, filters=3, size=(5, 5), kernel=(3, 3), bias=True),

@@ -1,4 +1,4 @@
-"""What a fault needs: statements that hold in every call that showed it, and in few others."""
+"""The conditions of a fault: statements that hold in every failing call, and in few others."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Finding: the evidence for one fault, and when two sets of evidence are of the same one."""
+"""Finding: the evidence for one fault, and the test of whether two findings are one fault."""
 
 from dataclasses import dataclass, field
 
@@ -25,7 +25,7 @@ class Finding:
         near: Checks that pass, one step from a failing one.
         explained: Failed checks that it accounts for.
         conditions: What is true of all the failing checks.
-        steady: Whether a call gives the same outcome each time.
+        repeatable: Whether a call gives the same outcome each time.
         by_chance: Whether the smallest case fails on only some values, so its size proves nothing.
     """
 
@@ -35,7 +35,7 @@ class Finding:
     near: list[Check]
     explained: list[Check] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)
-    steady: bool = True
+    repeatable: bool = True
     by_chance: bool = False
 
     @property
@@ -85,7 +85,7 @@ class Finding:
         self.failing += other.failing
         self.near += other.near
         self.explained += other.explained
-        self.steady &= other.steady
+        self.repeatable &= other.repeatable
         self.by_chance |= other.by_chance
         if complexity(other.check) < complexity(self.check):
             self.shrunk = other.shrunk

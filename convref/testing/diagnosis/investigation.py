@@ -1,8 +1,8 @@
-"""Turns many failed checks into few failures: shrink one, learn what it needs, set its like aside.
+"""Groups many failed checks into a few failures, one for each fault.
 
-A failed check that an earlier finding does not account for is shrunk in turn. So is a probe that
-fails against a finding's conditions. It either joins that finding, whose conditions then widen
-until they are true again, or is another fault.
+It takes a failed check, shrinks it, and varies the result to find the conditions under which it
+fails. Other failed checks that meet those conditions count as the same fault. One that does not is
+shrunk in turn: it either joins an earlier finding, whose conditions then widen, or is a new fault.
 """
 
 from collections import deque
@@ -23,7 +23,7 @@ from .wording import as_failure
 
 MOST_FAILURES = 6
 CALLS_TO_SHRINK = 600  # for one check
-CALLS_TO_PROBE = 250  # for one finding
+CALLS_TO_VARY = 250  # for one finding
 CALLS_IN_ALL = 2_500
 HANGS_IN_ALL = 3 * COSTS["timeout"]
 OTHER_SEEDS = 8
@@ -66,10 +66,10 @@ class Investigation:
         self._calls_left = CALLS_IN_ALL
 
     def findings(self, most: int) -> list[Finding]:
-        """Work through the failed checks, and through the probes that fail on the way."""
+        """Work through the failed checks, and through the variations that fail on the way."""
         while self._queue:
             outcome = self._queue.popleft()
-            unexplained = self._set_aside(outcome)
+            unexplained = self._attribute_to_known(outcome)
             if not unexplained:
                 continue
             if self._calls_left > 0 and self._trials.lost_to_hangs < HANGS_IN_ALL:
@@ -78,8 +78,8 @@ class Investigation:
                 self._widen(outcome, unexplained)
         return self._findings[:most]
 
-    def _set_aside(self, outcome: Outcome) -> set[str]:
-        """Put an outcome down to known faults, and return the symptoms that are left."""
+    def _attribute_to_known(self, outcome: Outcome) -> set[str]:
+        """Attribute an outcome to known faults, and return the symptoms that are left."""
         left = symptoms(outcome)
         for finding in self._findings:
             if accounted := left & finding.accounts_for(outcome.check):
@@ -97,32 +97,32 @@ class Investigation:
         failing = [shrunk.outcome.check, outcome.check]
         found = symptoms(shrunk.outcome) & wanted
         finding = Finding(shrunk, found, failing, list(shrunk.passing), [outcome.check])
-        finding.steady = self._is_steady(shrunk.outcome)
+        finding.repeatable = self._is_repeatable(shrunk.outcome)
         finding.by_chance = self._is_by_chance(shrunk.outcome)
-        self._reconsider(finding)
+        self._update_conditions(finding)
         if known := next((each for each in self._findings if each.resembles(finding)), None):
             known.absorb(finding)
-            self._reconsider(known)
+            self._update_conditions(known)
         else:
             self._findings.append(finding)
-            self._probe(finding)
+            self._find_conditions(finding)
         self._calls_left -= self._allowed - self._trials.budget
         if others := [each for each in outcome.faults if symptom(each) not in found]:
             self._queue.append(replace(outcome, faults=tuple(others)))
 
     def _widen(self, outcome: Outcome, wanted: set[str]) -> None:
-        """With no calls left to tell faults apart, claim nothing that this outcome contradicts."""
+        """Drop the conditions that an outcome contradicts, when no calls are left to shrink it."""
         for finding in self._findings:
             same_operation = finding.check.case.operation == outcome.check.case.operation
             if same_operation and finding.symptoms & wanted:
                 finding.conditions = [c for c in finding.conditions if c.holds(outcome.check)]
 
-    def _probe(self, finding: Finding) -> None:
+    def _find_conditions(self, finding: Finding) -> None:
         """Vary the smallest case to find more that it needs; then try to fail without each."""
-        if not finding.steady or finding.shrunk.outcome.cost:
+        if not finding.repeatable or finding.shrunk.outcome.cost:
             return
         self._calls_left -= self._allowed - self._trials.budget
-        self._allow(CALLS_TO_PROBE)
+        self._allow(CALLS_TO_VARY)
         for check in richer(finding.check):
             trial = self._trials.attempt(check)
             if symptoms(trial) & finding.symptoms:
@@ -132,7 +132,7 @@ class Investigation:
                     self._queue.append(replace(trial, faults=faults))
             elif trial.passed:
                 finding.near.append(check)
-        self._reconsider(finding)
+        self._update_conditions(finding)
         for condition in finding.conditions:
             misses = [check for check in finding.near if not condition.holds(check)]
             for check in richer(max(misses, key=complexity)):
@@ -141,14 +141,14 @@ class Investigation:
                     if symptoms(trial) & finding.symptoms:
                         self._queue.append(trial)
 
-    def _reconsider(self, finding: Finding) -> None:
+    def _update_conditions(self, finding: Finding) -> None:
         operation = finding.check.case.operation
         passing = [check for check in self._passing if check.case.operation == operation]
-        near = finding.near if finding.steady else []
+        near = finding.near if finding.repeatable else []
         sizes = finding.shrunk.minimal and not finding.by_chance
         finding.conditions = find_conditions(finding.failing, near, passing, sizes=sizes)
 
-    def _is_steady(self, outcome: Outcome) -> bool:
+    def _is_repeatable(self, outcome: Outcome) -> bool:
         """Whether a failing call fails in the same way again, and one that passed still passes."""
         if outcome.cost or not symptoms(outcome) <= RESULTS:
             return True  # a message may hold an address, and the other rules vary their calls
@@ -172,7 +172,7 @@ class Investigation:
 
 def _known_mistake(target: Adapter, finding: Finding, suite: Sequence[Check]) -> Mistake | None:
     kinds = {fault.kind for fault in finding.shrunk.outcome.faults}
-    if not finding.steady or not kinds <= {"value", "shape", "dtype", "exception"}:
+    if not finding.repeatable or not kinds <= {"value", "shape", "dtype", "exception"}:
         return None
     if finding.check.rule != "agrees" or finding.check.case.prepared:
         return None

@@ -11,8 +11,8 @@ from .variations import simpler
 Run = Callable[[Check], Outcome]
 
 TERMS_PER_CALL = 200_000  # a large case counts as one more call for each of these
-LUCKY_TERMS = 40  # with so few, wrong code often gives the right values by chance
-LUCKY_TRIES = 3
+FEW_TERMS = 40  # with so few, wrong code often gives the right values by chance
+SEEDS_FOR_FEW_TERMS = 3
 
 
 def symptom(fault: Mismatch) -> str:
@@ -41,7 +41,7 @@ class Trials:
     def attempt(self, check: Check) -> Outcome:
         """Run a check; a tiny one with several seeds, until it fails."""
         check = replace(check, label="varied")
-        tries = LUCKY_TRIES if check.case.work <= LUCKY_TERMS else 1
+        tries = SEEDS_FOR_FEW_TERMS if check.case.work <= FEW_TERMS else 1
         for seed in range(check.case.seed, check.case.seed + tries):
             outcome = self._once(replace(check, case=replace(check.case, seed=seed)))
             if not outcome.passed:

@@ -1,4 +1,4 @@
-"""Checks that differ a little from a given one: simpler ones to shrink to, richer ones to probe."""
+"""Checks that differ a little from a given one: simpler ones to shrink to, richer ones to test."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -36,7 +36,7 @@ def _diagnosis(finding: Finding, mistake: Mistake | None) -> str:
 
     opening = "Wrong" if finding.conditions else "It affects"
     sentences = [f"{opening} {' and '.join(clauses)}."] if clauses else []
-    if not finding.steady or "history" in finding.symptoms:
+    if not finding.repeatable or "history" in finding.symptoms:
         sentences.append("The result depends on earlier calls, or on uninitialised memory.")
     elif finding.by_chance:
         sentences.append("It shows on some values and not on others.")

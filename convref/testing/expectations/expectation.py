@@ -22,7 +22,7 @@ class Mismatch:
     """One way in which a result is wrong.
 
     Attributes:
-        kind: `"value"`, `"shape"`, `"dtype"`, or a rule of conduct such as `"input changed"`.
+        kind: `"value"`, `"shape"`, `"dtype"`, or a broken rule such as `"input changed"`.
         name: The array at fault, such as `"y"` or `"dw"`.
         expected: The right value at `index`, or the right shape or dtype.
         actual: What was found instead.

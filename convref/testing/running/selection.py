@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 from ...front.options import PADDING_MODES
 from ..adapters.adapter import Adapter
-from ..cases.case import CONVOLUTIONS
+from ..cases.case import CONVOLUTIONS, Case
 from ..cases.generated import draw_case, draw_front_options, seeded_choice
-from ..cases.pinned import AWKWARD, TRANSPOSED
+from ..cases.pinned import EDGE_CASES, TRANSPOSED
+from ..expectations.sampling import LONG_SUM
 from .suite import Check, checks
 
 DRAWN_MIXTURES = 6
@@ -29,14 +31,20 @@ def all_checks(target: Adapter, ndim: int, seed: int, features: Collection[str])
             yield from (replace(each, case=replace(each.case, prepared=True)) for each in small)
 
 
+def has_normwise_bound(case: Case) -> bool:
+    """Whether that bound says anything. On a one-hot x and a long filter, it admits zeros."""
+    is_long = case.channels * prod(case.kernel) > LONG_SUM
+    return not (is_long and case.data == "probe_swapped" and not case.gradients)
+
+
 def _front_checks(suite: list[Check], ndim: int, seed: int) -> Iterator[Check]:
-    """Yield the awkward shapes channels last and under each padding mode, then drawn mixtures."""
+    """Yield the edge cases channels last and under each padding mode, then drawn mixtures."""
     spatial = "TDHW"[-ndim:]
     last: dict[str, Any] = {"layout": f"N{spatial}C", "kernel_layout": f"{spatial}IO"}
     for check in suite:
         case = check.case
         is_exact = (case.data, case.memory, check.rule) == ("integers", "contiguous", "agrees")
-        if not is_exact or check.label not in AWKWARD | TRANSPOSED:
+        if not is_exact or check.label not in EDGE_CASES | TRANSPOSED:
             continue
         yield Check(f"{check.label}_in_{last['layout']}", replace(case, **last))
         if "padding" in case.options and not case.is_transposed:

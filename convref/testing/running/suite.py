@@ -13,7 +13,7 @@ from ..cases.case import (
     Case,
 )
 from ..cases.generated import seeded_cases, seeded_layers
-from ..cases.layers import ladders, layers
+from ..cases.layers import layers, small_values
 from ..cases.memory import MEMORY_ORDERS
 from ..expectations.elementwise import ROW_OPERATIONS
 from ..expectations.expectation import Mismatch
@@ -23,8 +23,8 @@ GENERATED_CONVOLUTIONS = 12
 GENERATED_LAYERS = 16
 GENERATED_ELEMENTWISE = 2
 
-# The awkward shapes of each kind that tends to have a path of its own.
-OWN_PATHS = (
+# The edge cases of each kind that tends to have a fast path of its own.
+FAST_PATHS = (
     "plain",
     "pointwise",
     "three_by_three",
@@ -96,20 +96,20 @@ def checks(
 
 def _convolution_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]:
     transposed = operation in TRANSPOSES
-    awkward = pinned.TRANSPOSED if transposed else pinned.AWKWARD
-    shapes = {name: case.with_rank(ndim) for name, case in awkward.items()}
+    edge_cases = pinned.TRANSPOSED if transposed else pinned.EDGE_CASES
+    shapes = {name: case.with_rank(ndim) for name, case in edge_cases.items()}
     plain, tiled = shapes["plain"], pinned.TILED.with_rank(ndim)
     long_sum = pinned.LONG_SUM.with_rank(ndim)
     # A transpose runs on the kernel of dx, which the gradient's tile edges and large cases reach.
     tile_edges, large = ({}, {}) if transposed else (pinned.tile_edges(ndim), pinned.large(ndim))
 
     common = {} if transposed else layers(ndim)
-    special = {name: shapes[name] for name in OWN_PATHS if name in shapes}
+    special = {name: shapes[name] for name in FAST_PATHS if name in shapes}
     with_bias = {"plain_with_bias": replace(plain, bias=True)}
 
     # 1. Exact
     yield from _each(shapes | tile_edges | {"long_sum": long_sum} | common, "integers")
-    yield from _each({} if transposed else ladders(ndim), "integers")
+    yield from _each({} if transposed else small_values(ndim), "integers")
     yield from _each({"plain": plain} | with_bias, "zeros")
     count = GENERATED_CONVOLUTIONS // 2 if transposed else GENERATED_CONVOLUTIONS
     for number, case in enumerate(seeded_cases(operation, ndim, seed, count)):
@@ -127,19 +127,19 @@ def _convolution_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]
     # 3. Precision probe
     yield from _each(special | {"tiled": tiled, "long_sum": long_sum}, *PROBE_DATA)
 
-    # 4. Conduct
+    # 4. The calling contract
     yield from _each(special | {"tiled": tiled}, "nan")
     yield from _each({"plain": plain} | with_bias, "nan_weights", "infinity")
     for label, case in ({"plain": plain} | with_bias).items():
-        yield from _conduct(label, case)
+        yield from _contract_checks(label, case)
         yield Check(label, replace(case, memory="reversed"), "orders_may_mix")
         yield Check(label, replace(case, memory="fortran"), "orders_may_mix")
     if not transposed:
         yield from _each({name: shapes[name] for name in ("dilated", "stride_above_kernel")}, "nan")
         yield from _each({"pointwise": shapes["pointwise"]}, "nan_weights")
-        yield from _conduct("pointwise", shapes["pointwise"])
+        yield from _contract_checks("pointwise", shapes["pointwise"])
         for name in ("three_by_three", "depthwise", "stride_leaves_remainder", "dilated"):
-            yield from _conduct(name, shapes[name], ["channels_last"])
+            yield from _contract_checks(name, shapes[name], ["channels_last"])
         for name in ("three_by_three", "stride_leaves_remainder", "dilated", "square_with_bias"):
             yield Check(name, shapes[name], "calls_are_independent")
 
@@ -175,7 +175,7 @@ def _elementwise_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]
         yield from _each(rows, "infinity")
     for number, case in enumerate(seeded_cases(operation, 3, seed, GENERATED_ELEMENTWISE)):
         yield Check(f"generated_{number}", replace(case, data="reals"))
-    yield from _conduct("short_rows", replace(short, data="reals"))
+    yield from _contract_checks("short_rows", replace(short, data="reals"))
 
 
 def _each(shapes: dict[str, Case], *data: str) -> Iterator[Check]:
@@ -184,7 +184,9 @@ def _each(shapes: dict[str, Case], *data: str) -> Iterator[Check]:
             yield Check(label, replace(case, data=kind))
 
 
-def _conduct(label: str, case: Case, orders: Iterable[str] = MEMORY_ORDERS) -> Iterator[Check]:
+def _contract_checks(
+    label: str, case: Case, orders: Iterable[str] = MEMORY_ORDERS
+) -> Iterator[Check]:
     for memory in orders:
         if memory != "contiguous":
             data = "constant" if memory == "broadcast" else case.data

@@ -1,4 +1,4 @@
-"""Chapter 8: drive the compiled `gather` with tables of your own, a tile at a
+"""Chapter 8: drive the compiled `gather` with tables of your own, a chunk at a
 time.
 
 The tables ignore the stride and the dilation. Put both in. The compiled loop
@@ -10,10 +10,10 @@ convref check address_tables.py:convolve --require stride,dilation,per_axis
 
 import numpy as np
 
-from convref_backends.cython_im2col.addresses import offsets
+from convref.geometry import offsets
 from convref_backends.cython_im2col.convolution import gather
 
-TILE_ROWS = 4
+CHUNK_ROWS = 4
 
 
 def convolve(x, w, stride=(1, 1), dilation=(1, 1)):
@@ -30,11 +30,11 @@ def convolve(x, w, stride=(1, 1), dilation=(1, 1)):
 
     cells = np.ascontiguousarray(x).reshape(batch, 1, channels * height * pitch)
     y = np.empty((batch, len(w), row_count, width), x.dtype)
-    for first in range(0, row_count, TILE_ROWS):
-        tile = rows[first : first + TILE_ROWS]
-        columns = np.empty((1, len(terms), batch * len(tile) * width), x.dtype)
-        gather(cells, terms, tile, width, step, columns)
+    for first in range(0, row_count, CHUNK_ROWS):
+        chunk = rows[first : first + CHUNK_ROWS]
+        columns = np.empty((1, len(terms), batch * len(chunk) * width), x.dtype)
+        gather(cells, terms, chunk, width, step, columns)
         product = w.reshape(len(w), len(terms)) @ columns[0]
-        product = product.reshape(len(w), batch, len(tile), width)
-        y[:, :, first : first + TILE_ROWS] = product.swapaxes(0, 1)
+        product = product.reshape(len(w), batch, len(chunk), width)
+        y[:, :, first : first + CHUNK_ROWS] = product.swapaxes(0, 1)
     return y

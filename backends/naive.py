@@ -4,7 +4,7 @@
 
 where `first` is the first input channel of o's group, and along each axis
 `cell(p, t) = p · stride + t · dilation − before`. A tap that lands on padding adds no term.
-Each gradient entry sums the same products, over the indices that it does not have.
+For a gradient, dy takes the place of one factor: dx sums w · dy, and dw sums x · dy.
 
 Python floats are float64, so a product of float32 values is exact, and `math.fsum` adds without
 error. Each entry is computed by itself, which lets a caller check a few entries of a huge job.
@@ -112,7 +112,7 @@ def softmax_gradient(y: list[float], dy: list[float]) -> list[float]:
 
 @final
 class NaiveBackend(Backend):
-    """Plain Python loops. The `*_entry` methods take arrays in the kernels' form."""
+    """Plain Python loops. The `*_entry` methods take channels-first arrays of one dtype."""
 
     def output_entry(
         self, x: Array, w: Array, bias: Array | None, geometry: Geometry, index: Shape
@@ -163,7 +163,7 @@ class NaiveBackend(Backend):
                 if not 0 <= start + p * stride < size:
                     break
                 cell.append(start + p * stride)
-            else:
+            else:  # no axis landed on padding
                 terms.append(dy.item(n, o, *position) * x.item(n, c, *cell))
         return total(terms)
 

@@ -7,7 +7,8 @@ rectangle of it, for one or more groups. Small letters stand for a chunk's share
     n  samples     g  groups     t  terms     p  positions     o  O / G, always whole
 
 The `numpy` and `cython` backends share this package. `products` has the three matrix products on
-one chunk, `sharing` gives the chunks to threads, and `blas` keeps BLAS's own threads in check.
+one chunk, and `sharing` gives the chunks to threads. `blas` limits BLAS's own threads: skip it on
+a first reading.
 """
 
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from convref.dtypes import Array
 from convref.geometry import Shape, slices
 from convref.threads import share_work
 
-PADDING_BYTES = 2**19  # padded at once, so that they are still in cache after they are cleared
+PADDING_BYTES = 2**19  # cleared and then filled in one step, while they stay in cache
 OUTPUT_BYTES = 8 * 2**20  # the most of y or dy that one chunk covers
 
 
@@ -45,6 +46,11 @@ class Chunk(NamedTuple):
     terms: Block
     positions: Block
 
+    @property
+    def starts_sums(self) -> bool:
+        """Whether the chunk has the first terms, so that its outputs hold nothing yet."""
+        return self.terms.flat.start == 0
+
     def filters(self, w: Array, geometry: Geometry) -> Array:
         """Return the chunk's view of w or dw: (g, o, t)."""
         grouped = w.reshape(geometry.groups, geometry.group_out_channels, -1)
@@ -65,20 +71,20 @@ class Cuts(NamedTuple):
     positions: list[Block]
 
     def chunks(self) -> Iterator[Chunk]:
-        """Yield every combination of pieces. Each output meets its first terms first."""
+        """Yield every combination of pieces. For each output, the terms come in order."""
         return map(Chunk._make, product(*self))
 
 
 def cut(geometry: Geometry, itemsize: int, chunk_bytes: int) -> Cuts:
     """Cut a convolution so that no chunk's columns take more than `chunk_bytes`."""
-    room = chunk_bytes // itemsize
+    max_entries = chunk_bytes // itemsize
     positions = prod(geometry.output_size)
     # A square chunk reuses the filters and the outputs equally, so cut the terms to allow one.
-    fewest_columns = min(geometry.batch * positions, isqrt(room))
-    terms = blocks(geometry.w_shape[1:], room // fewest_columns)
+    fewest_columns = min(geometry.batch * positions, isqrt(max_entries))
+    terms = blocks(geometry.w_shape[1:], max_entries // fewest_columns)
 
-    output_room = OUTPUT_BYTES // itemsize // geometry.group_out_channels
-    columns = min(room // length(terms[0].flat), output_room)
+    max_columns = OUTPUT_BYTES // itemsize // geometry.group_out_channels
+    columns = min(max_entries // length(terms[0].flat), max_columns)
     # Several groups share a chunk only if they are whole, so that its channels are consecutive.
     groups = columns // (geometry.batch * positions) if len(terms) == 1 else 1
     return Cuts(

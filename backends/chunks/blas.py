@@ -2,7 +2,8 @@
 
 BLAS has threads of its own, and as a rule one setting for them in the whole process. Changing that
 is safe only while no other thread exists: one that saves and restores the setting meanwhile would
-make the change last. So beside other threads, products are cut too small for BLAS to share out.
+make the change last. So if there are others, each product is split into small ones, which BLAS
+runs on one thread.
 """
 
 from collections.abc import Iterator
@@ -25,13 +26,13 @@ _cuts_products = ContextVar("cuts_products", default=False)
 
 @contextmanager
 def at_most(threads: int) -> Iterator[None]:
-    """Keep each `matmul` of this thread, and of the helpers that it calls, to so many threads."""
+    """Keep each `matmul` of this thread, and of its worker threads, to so many threads."""
     with ExitStack() as stack:
         with delaying_forks():
-            is_over = any(each.num_threads > threads for each in _libraries().lib_controllers)
-        if is_over and is_only_thread():
+            has_too_many = any(each.num_threads > threads for each in _libraries().lib_controllers)
+        if has_too_many and is_only_thread():
             stack.enter_context(_libraries().limit(limits=threads))
-        elif is_over:
+        elif has_too_many:
             stack.callback(_cuts_products.reset, _cuts_products.set(True))
         yield
 
@@ -50,6 +51,7 @@ def matmul(left: Array, right: Array, out: Array | None = None) -> Array:
 
 
 def _in_small_products(left: Array, right: Array, out: Array | None) -> Array:
+    """Return `left @ right` as a sum of products within `SMALL_ROWS` and `SMALL_BYTES`."""
     (rows, terms), columns = left.shape[-2:], right.shape[-1]
     if out is None:
         stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])

@@ -19,7 +19,7 @@ from convref.threads import share_work
 from . import Chunk, Cuts, blas
 
 COPIES_BYTES = 8 * 2**20  # for all the copies of dw
-MOST_COPIES = 16
+MAX_COPIES = 16
 
 
 def each_chunk(
@@ -27,33 +27,34 @@ def each_chunk(
 ) -> None:
     """Compute every chunk. Chunks that differ on an `independent` axis write to separate memory.
 
-    All others go to one thread, in order, so no sum needs a lock or depends on timing.
+    Those that share memory run in order on one thread, so no sum needs a lock.
     """
-    _share([(compute, share) for share in _split(cuts, independent)], threads)
+    _run_on_threads([(compute, part) for part in _split(cuts, independent)], threads)
 
 
 def sum_chunks(
     add: Callable[[Array, Chunk], None], cuts: Cuts, shape: Shape, dtype: DType, threads: int
 ) -> Array:
-    """Return dw, to which `add(dw, chunk)` adds. Each batch of samples has its own copy.
+    """Return dw, to which `add(dw, chunk)` adds. Each run of samples has its own copy.
 
-    The batches depend on the shapes alone, so the order of the sums does not depend on the threads.
+    The runs depend on the shapes alone, so the order of the sums does not depend on the threads.
     """
     fit = max(COPIES_BYTES // (prod(shape) * dtype.itemsize), 1)
-    copies = min(2 ** (fit.bit_length() - 1), MOST_COPIES)  # even, for most thread counts
-    batches = slices(len(cuts.samples), ceil_div(len(cuts.samples), copies))
-    sums = np.zeros((len(batches), *shape), dtype)
+    copies = min(2 ** (fit.bit_length() - 1), MAX_COPIES)  # a power of two divides evenly
+    runs = slices(len(cuts.samples), ceil_div(len(cuts.samples), copies))
+    sums = np.zeros((len(runs), *shape), dtype)
     jobs = [
-        (partial(add, dw), share)
-        for dw, batch in zip(sums, batches)
-        for share in _split(cuts._replace(samples=cuts.samples[batch]), ("groups", "terms"))
+        (partial(add, dw), part)
+        for dw, run in zip(sums, runs)
+        for part in _split(cuts._replace(samples=cuts.samples[run]), ("groups", "terms"))
     ]
-    _share(jobs, threads)
+    _run_on_threads(jobs, threads)
     total: Array = sums.sum(axis=0) if len(sums) > 1 else sums[0]
     return total
 
 
 def _split(cuts: Cuts, axes: tuple[str, ...]) -> Iterator[Cuts]:
+    """Yield one part for each combination of pieces on these axes, with the other axes whole."""
     choices: list[list[Any]] = [
         [[piece] for piece in pieces] if axis in axes else [pieces]
         for axis, pieces in cuts._asdict().items()
@@ -61,10 +62,10 @@ def _split(cuts: Cuts, axes: tuple[str, ...]) -> Iterator[Cuts]:
     return map(Cuts._make, product(*choices))
 
 
-def _share(jobs: Sequence[tuple[Callable[[Chunk], None], Cuts]], threads: int) -> None:
+def _run_on_threads(jobs: Sequence[tuple[Callable[[Chunk], None], Cuts]], threads: int) -> None:
     def run(index: int) -> None:
-        compute, share = jobs[index]
-        for chunk in share.chunks():
+        compute, part = jobs[index]
+        for chunk in part.chunks():
             compute(chunk)
 
     # With too few jobs to go round, the threads are left to BLAS.

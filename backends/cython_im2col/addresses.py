@@ -1,4 +1,4 @@
-"""Where a chunk's windows lie in the padded x. Tables hide the rank and dilation from the loops.
+"""Where a chunk's windows lie in the padded x. Offset tables let one loop serve any rank.
 
 Flatten one group of one sample. The cell that a term reads at a position is then a sum:
 

@@ -15,7 +15,7 @@ from ..chunks.sharing import each_chunk, sum_chunks
 from . import convolution, elementwise
 from .addresses import Addresses, Windows
 
-TILE_BYTES = 3 * 2**20  # of a chunk: it stays in cache, and a smaller one loses to Python
+TILE_BYTES = 3 * 2**20  # of a chunk: small enough for the cache, large enough to hide Python
 MAX_DIRECT_FILTERS = 2  # per group; with more, the columns are reused enough to repay the gather
 PIECE_VALUES = 2**17  # of an elementwise operation: enough work to be worth handing to a thread
 
@@ -37,14 +37,14 @@ class CythonBackend(Backend):
 
         def compute(chunk: Chunk) -> None:
             filters, outputs = chunk.filters(w, geometry), chunk.outputs(y, geometry)
-            windows, is_first = addresses.windows(chunk), chunk.terms.flat.start == 0
+            windows = addresses.windows(chunk)
             if _is_direct(geometry):
-                if is_first:
+                if chunk.starts_sums:
                     outputs.fill(0)
                 convolution.add_outputs(*windows, filters, outputs)
             else:
-                products.forward(filters, _gather(windows), outputs, overwrite=is_first)
-            if is_first and bias is not None:
+                products.forward(filters, _gather(windows), outputs, overwrite=chunk.starts_sums)
+            if chunk.starts_sums and bias is not None:
                 outputs += bias.reshape(geometry.groups, -1, 1)[chunk.groups]
 
         each_chunk(compute, cuts, ("samples", "groups", "positions"), self.threads)

@@ -45,11 +45,9 @@ class Signal(NamedTuple):
         """Keep the points whose coordinates lie within these ends."""
         box = []
         for axis, first, last in zip(self.axes, firsts, lasts):
-            skipped, reached = (
-                ceil_div(first - axis[0], axis.step),
-                (last - axis[0]) // axis.step + 1,
-            )
-            box.append(slice(max(skipped, 0), max(reached, 0)))
+            start = ceil_div(first - axis[0], axis.step)
+            stop = (last - axis[0]) // axis.step + 1
+            box.append(slice(max(start, 0), max(stop, 0)))
         return self._part(box)
 
     def pieces(self, spans: Sequence[int]) -> Iterator["Signal"]:

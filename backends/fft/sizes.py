@@ -51,13 +51,13 @@ def fit_axis(total: range, long: range, short: range, length: int) -> tuple[int,
     """Return the span of a block of the long signal along one axis, and its transform's length.
 
     The product of spectra is a *circular* convolution: the result's end wraps round onto its start,
-    unless the block and the short signal fit the length together. But wrapping does no harm where
-    the total has no point, so the long signal may fit whole in less.
+    unless the block and the short signal fit the length together. But this aliasing does no harm
+    outside the points of `total`, so the whole long signal may fit in a shorter transform.
     """
     long_span, short_span = long[-1] - long[0] + 1, short[-1] - short[0] + 1
     first, last = long[0] + short[0], long[-1] + short[-1]
-    unharmed = max(last - max(total[0], first), min(total[-1], last) - first) + 1
-    whole = max(unharmed, long_span, short_span)
+    without_aliasing = max(last - max(total[0], first), min(total[-1], last) - first) + 1
+    whole = max(without_aliasing, long_span, short_span)
     if whole <= length:
         return long_span, next_fast_len(whole, real=True)
     blocks = ceil_div(long_span, length - short_span + 1)

@@ -36,7 +36,7 @@ def numpy_rules() -> Iterator[None]:
 
 
 def compiled(formula: Callable[..., jax.Array], *static: str) -> Callable[..., Array]:
-    """Jit a formula, once per shape and `static` value. It returns its first argument's kind."""
+    """Jit a formula, once per shape and `static` value. NumPy arrays in give a NumPy array out."""
     jitted = jax.jit(formula, static_argnames=static)
 
     @wraps(formula)

@@ -54,6 +54,7 @@ class JaxBackend(Backend):
                 w, bias = jax.device_put((w, bias))
         return super()._prepare(w, bias, groups)
 
+    # On one device `sharded` changes nothing. On several, its 1 keeps the batch axis split.
     _convolve = staticmethod(compiled(sharded(convolution.convolve, 1), "geometry"))
     _input_gradient = staticmethod(compiled(sharded(convolution.input_gradient, 1), "geometry"))
     _weight_gradient = staticmethod(compiled(sharded(convolution.weight_gradient, 0), "geometry"))

@@ -1,7 +1,7 @@
 """Convolution as JAX formulas. Only the forward pass is written: autodiff derives the gradients.
 
 XLA has a convolution of its own, but on a CPU it is very slow with groups, and on a GPU cuDNN may
-run it by Winograd or FFT, which break the componentwise bound. `choose_method` steps around both.
+run it by Winograd or FFT, which round more than a plain sum. `choose_method` avoids both.
 See `convref.geometry` for the letters.
 """
 
@@ -21,7 +21,7 @@ Method = Callable[[Array, Array, Geometry], Array]
 FULL_PRECISION = lax.Precision.HIGHEST  # or a GPU rounds float32 operands to TF32
 MAX_XLA_AXES = 3
 
-# A loop that is written out runs faster, but each of its steps adds to the compile time.
+# An unrolled loop runs faster, but each of its steps adds to the compile time.
 MAX_UNROLLED_TAPS = 49
 MAX_UNROLLED_GROUPS = 32
 
@@ -33,7 +33,7 @@ def convolve(x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Arra
 
 
 def input_gradient(dy: Array, w: Array, geometry: Geometry) -> Array:
-    """Pull dy back to x. Convolution is linear in x, so any x will do; XLA drops the unused y."""
+    """dx, as a vector-Jacobian product. y is linear in x, so any x will do; XLA drops y itself."""
     method, any_x = _method_to_differentiate(geometry), jnp.zeros_like(dy, shape=geometry.x_shape)
     _, pull_back = jax.vjp(lambda x: method(x, w, geometry), any_x)
     dx: Array = pull_back(dy)[0]
@@ -41,7 +41,7 @@ def input_gradient(dy: Array, w: Array, geometry: Geometry) -> Array:
 
 
 def weight_gradient(x: Array, dy: Array, geometry: Geometry) -> Array:
-    """Pull dy back to w, in which convolution is linear too."""
+    """dw, in the same way, since y is linear in w too."""
     method, any_w = _method_to_differentiate(geometry), jnp.zeros_like(dy, shape=geometry.w_shape)
     _, pull_back = jax.vjp(lambda w: method(x, w, geometry), any_w)
     dw: Array = pull_back(dy)[0]
@@ -124,7 +124,7 @@ def loop_over_taps(x: Array, w: Array, geometry: Geometry, unroll: bool = False)
 
 @partial(jax.custom_jvp, nondiff_argnums=(2,))
 def fused_taps(x: Array, w: Array, geometry: Geometry) -> Array:
-    """Write the loop over taps out, so that XLA fuses a depthwise layer into one pass over x."""
+    """Unroll the loop over taps, so that XLA fuses a depthwise layer into one pass over x."""
     return loop_over_taps(x, w, geometry, unroll=True)
 
 
@@ -132,7 +132,7 @@ def fused_taps(x: Array, w: Array, geometry: Geometry) -> Array:
 def _differentiate_fused_taps(
     geometry: Geometry, operands: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
-    # Fused gradients run slowly, so the caller's jax.grad is led to a loop too.
+    # Fused gradients run slowly, so the caller's jax.grad differentiates a loop instead.
     method = _method_to_differentiate(geometry)
     y, tangent = jax.jvp(lambda x, w: method(x, w, geometry), operands, tangents)
     return y, tangent

@@ -38,12 +38,12 @@ class NumpyBackend(Backend):
     ) -> Array:
         if g.flops > WHOLE_FLOPS:
             return large(*arrays, g, self.threads)
-        with delaying_forks():
+        with delaying_forks():  # a fork in the middle of a BLAS call can hang
             return small(*arrays, g)
 
     def _bias_gradient(self, dy: Array) -> Array:
         per_sample = dy.reshape(*dy.shape[:2], -1).sum(axis=2)
-        # NumPy sums pairwise only along the last axis, so a long batch needs a wide total.
+        # NumPy sums pairwise only along the last axis, so a long batch is summed in float64.
         db: Array = per_sample.sum(axis=0, dtype=np.float64).astype(dy.dtype)
         return db
 

@@ -4,6 +4,8 @@
    x. Here each product is on one *chunk* of it, which is built, used and dropped.
 2. BLAS can share a product between threads, but not the copying around it. Here each thread takes
    whole chunks.
+
+Read `chunks/__init__.py` first: it defines a chunk, and the letters n, g, t and p.
 """
 
 import numpy as np
@@ -19,20 +21,17 @@ CHUNK_BYTES = 4 * 2**20  # large enough to hide Python's overhead, small enough 
 
 
 def convolve(x: Array, w: Array, bias: Array | None, g: Geometry, threads: int) -> Array:
-    """y = filters @ columns + bias. Chunks of other terms add to the same outputs."""
+    """y = filters @ columns + bias. A sum that spans several chunks is added up in y."""
     padded, y = add_padding(x, g, threads), np.empty(g.y_shape, x.dtype)
+    cuts = cut(g, x.itemsize, CHUNK_BYTES)
 
     def compute(chunk: Chunk) -> None:
-        outputs, is_first = chunk.outputs(y, g), chunk.terms.flat.start == 0
-        products.forward(
-            chunk.filters(w, g), _columns(padded, chunk, g), outputs, overwrite=is_first
-        )
-        if is_first and bias is not None:
+        filters, outputs = chunk.filters(w, g), chunk.outputs(y, g)
+        products.forward(filters, _columns(padded, chunk, g), outputs, overwrite=chunk.starts_sums)
+        if chunk.starts_sums and bias is not None:
             outputs += bias.reshape(g.groups, -1, 1)[chunk.groups]
 
-    each_chunk(
-        compute, cut(g, x.itemsize, CHUNK_BYTES), ("samples", "groups", "positions"), threads
-    )
+    each_chunk(compute, cuts, ("samples", "groups", "positions"), threads)
     return y
 
 

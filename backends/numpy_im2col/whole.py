@@ -1,4 +1,4 @@
-"""The method in full. Each group has three matrices, with I · taps terms in a sum:
+"""The method, on the whole column matrix. With terms = I · taps, each group has three matrices:
 
     filters   (O / G, terms)            w, with each filter as a row
     columns   (terms, N · positions)    x, with each window as a column

@@ -16,19 +16,16 @@ EXAMPLES = "a row such as 1/4,.5,1/4, rows such as '1 0; 0 -1' or [[1,0],[0,-1]]
 
 def _separable(taps: Sequence[float], ndim: int) -> Array:
     """Return the kernel that applies the same taps along every axis."""
-    return _outer([taps] * ndim)
-
-
-def _outer(taps_per_axis: Sequence[Sequence[float]]) -> Array:
-    kernel: Array = reduce(np.multiply.outer, np.array(taps_per_axis, np.float64))
-    return kernel
+    return _along(0, taps, taps, ndim)
 
 
 def _along(axis: int, taps: Sequence[float], across: Sequence[float], ndim: int) -> Array:
     """Return the kernel that applies `taps` along one axis, and `across` along the others."""
     if axis < 0:
         raise ValueError("the input has one spatial axis, so there is no y axis; try sobel-x")
-    return _outer([taps if each == axis else across for each in range(ndim)])
+    factors = np.array([taps if each == axis else across for each in range(ndim)], np.float64)
+    kernel: Array = reduce(np.multiply.outer, factors)
+    return kernel
 
 
 def _laplacian(ndim: int) -> Array:

@@ -62,7 +62,7 @@ def _gradients(job: Job, random: np.random.Generator) -> Iterator[Operation]:
     x = _finite(job.x)
     dy = random.standard_normal(job.geometry.y_shape, x.dtype)
     yield _gradient("input_gradient", job, x, dy)
-    dy = sparse_dy(dy)
+    dy = sparse_dy(dy)  # or the sums in dw and db are too long to judge
     yield _gradient("weight_gradient", job, x, dy)
     yield _gradient("bias_gradient", job, x, dy)
 

@@ -99,6 +99,7 @@ def _measure(job: Job, operation: Operation, backend: Backend, expected: Expecta
     fallbacks = backend.fallbacks
     trial = trial_of(partial(operation.call, backend), expected.under(backend.accuracy))
     found = verify_and_time({backend: trial}, _fastest_calls)[backend]
+    fell_back = backend.fallbacks > fallbacks
     return Row(
         operation.name,
         backend.name,
@@ -107,9 +108,7 @@ def _measure(job: Job, operation: Operation, backend: Backend, expected: Expecta
         speedup=found.seconds and expected.naive.estimated_seconds / found.seconds,
         estimated=expected.naive.fraction < 1,
         compile_seconds=found.compile_seconds,
-        algorithm="direct"
-        if backend.fallbacks > fallbacks
-        else _algorithm(job, operation, backend),
+        algorithm="direct" if fell_back else _algorithm(job, operation, backend),
         problem=found.problem,
     )
 

@@ -41,9 +41,7 @@ def explain(
     axes = []
     for index, (taps, positions) in enumerate(zip(geometry.kernel_size, geometry.output_size)):
         stride, dilation = filters.stride[index], filters.dilation[index]
-        unread_count, first_unread = unread_cells(
-            size[index], pads[index], mode, taps, stride, dilation
-        )
+        count, first = unread_cells(size[index], pads[index], mode, taps, stride, dilation)
         axis = Axis(
             name=names[index] if names else str(index),
             size=size[index],
@@ -53,8 +51,8 @@ def explain(
             dilation=dilation,
             window=filters.window[index],
             positions=positions,
-            unread_count=unread_count,
-            first_unread=first_unread,
+            unread_count=count,
+            first_unread=first,
         )
         axes.append(axis)
 

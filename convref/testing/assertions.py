@@ -11,10 +11,8 @@ from .adapters import Checkable, adapt
 from .cases.case import Case
 from .cases.features import READ_ONLY
 from .expectations.sums import expect_convolution
-from .running.rules import RULES
+from .running.rules import HISTORY_RULES, RULES
 from .settings import Settings
-
-HISTORY_RULES = ("results_are_fresh", "edits_are_noticed", "calls_are_independent")
 
 
 def assert_convolution(
@@ -67,8 +65,8 @@ def assert_case(
         given = " and ".join(target.keywords)
         raise ValueError(f"the case is of {case.operation}, but the code given is for {given}")
     later = HISTORY_RULES if case.memory not in READ_ONLY else ()  # they edit the operands
-    for name in dict.fromkeys([rule, *later]):
+    for run in dict.fromkeys([RULES[rule], *later]):
         with np.errstate(all="ignore"):
-            faults = RULES[name](target.call, replace(case, prepared=True) if prepared else case)
+            faults = run(target.call, replace(case, prepared=True) if prepared else case)
         if faults:
             raise AssertionError("; ".join(map(str, faults)))

@@ -123,14 +123,13 @@ class Report:
     def verdict(self) -> str:
         """One line: the state, the counts, and what was not tested."""
         if self.checks_failed:
-            result = f"FAILED {self.checks_failed} of {self.checks_failed + self.checks_passed}"
-            result += " checks"
+            ran = self.checks_failed + self.checks_passed
+            result = f"FAILED {self.checks_failed} of {ran} checks"
         elif self.passed:
             result = f"passed {self.checks_passed} checks"
         else:
-            result = (
-                f"INCOMPLETE, since {'work is missing' if self.missing else 'nothing was tested'}"
-            )
+            reason = "work is missing" if self.missing else "nothing was tested"
+            result = f"INCOMPLETE, since {reason}"
         untested = f" Not tested: {', '.join(self.untested)}." if self.untested else ""
         return f"{self.name}: {result}.{untested}"
 

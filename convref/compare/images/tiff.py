@@ -109,10 +109,8 @@ def _needs_libtiff(page: TiffPage) -> bool:
     if page.compression != COMPRESSION.JPEG:
         return page.photometric == PHOTOMETRIC.YCBCR
     layout = page.planarconfig, page.samplesperpixel, page.bitspersample
-    return layout == (PLANARCONFIG.SEPARATE, 3, 8) and page.photometric in (
-        PHOTOMETRIC.RGB,
-        PHOTOMETRIC.YCBCR,
-    )
+    is_colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+    return is_colour and layout == (PLANARCONFIG.SEPARATE, 3, 8)
 
 
 def _sample_roles(page: TiffPage) -> tuple[int, list[int]]:

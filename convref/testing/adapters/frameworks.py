@@ -21,7 +21,7 @@ FRAMEWORK_MEMORY = {
 
 
 def converter_for(arrays: str, device: Any) -> Converter:
-    """Return a converter that converts both ways. A device that is not there is refused now."""
+    """Return a caller that converts NumPy's arrays to this kind and back. Check the device now."""
     if arrays not in FRAMEWORK_MEMORY:
         raise ValueError(f"arrays={arrays!r} is not one of {', '.join(FRAMEWORK_MEMORY)}")
     if arrays == "numpy":

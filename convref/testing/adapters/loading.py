@@ -43,7 +43,7 @@ def load(full_name: str) -> Any:
 
 
 def absolute_name(full_name: str) -> str:
-    """Check a full_name's form, running none of its code, and make its file's path absolute."""
+    """Check a name's form, running none of its code, and make its file's path absolute."""
     place, colon, name = full_name.rpartition(":")
     if full_name.endswith((".py", ".py:")):
         raise LoadingError(f"name the function too, as in {full_name.removesuffix(':')}:conv")

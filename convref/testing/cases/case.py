@@ -18,6 +18,7 @@ TRANSPOSES = ("convolve_transpose", "convolve_transpose_gradient")
 CONVOLUTIONS = ("convolve", "convolve_gradient", *TRANSPOSES)
 OPERATIONS = (*CONVOLUTIONS, *ELEMENTWISE_BOUNDS)
 DTYPES = ("float16", "float32", "float64")
+WRT = dict(zip(Gradients._fields, GRADIENT_NAMES))  # "dx" is with respect to "x", and so on
 
 # On these no correct sum ever rounds, so convolutions are compared with `==`.
 INTEGER_DATA = ("integers", "zeros", "nan", "nan_weights", "infinity")
@@ -134,9 +135,7 @@ class Case:
     def gradients(self) -> tuple[str, ...]:
         """The results that are gradients: none, or some of `dx`, `dw` and `db`."""
         if self.operation in CONVOLUTION_GRADIENTS:
-            return tuple(
-                d for d, name in zip(Gradients._fields, GRADIENT_NAMES) if name in self.wrt
-            )
+            return tuple(result for result, name in WRT.items() if name in self.wrt)
         return ("dx",) if self.operation.endswith("_gradient") else ()
 
     def without(self, gradients: Collection[str]) -> "Case | None":
@@ -144,16 +143,14 @@ class Case:
         if not any(name in gradients for name in self.gradients):
             return self
         left = [name for name in self.gradients if name not in gradients]
-        wrt = tuple(name for d, name in zip(Gradients._fields, GRADIENT_NAMES) if d in left)
-        return replace(self, wrt=wrt) if left else None
+        return replace(self, wrt=tuple(WRT[name] for name in left)) if left else None
 
     @property
     def options(self) -> dict[str, Any]:
         """The call's keywords, arrays aside: none at its default, an integer where axes agree."""
         if not self.is_convolution:
-            return (
-                {"axis": self.axis} if self.operation in ROW_OPERATIONS and self.axis != -1 else {}
-            )
+            has_axis = self.operation in ROW_OPERATIONS and self.axis != -1
+            return {"axis": self.axis} if has_axis else {}
         padding: Any = self.padding
         if isinstance(padding, tuple) and all(before == after for before, after in padding):
             padding = _collapse(tuple(before for before, _ in padding))
@@ -202,7 +199,7 @@ class Case:
         return prod(self.y_shape) * self.channels * prod(self.kernel)
 
     def with_rank(self, ndim: int) -> "Case":
-        """Return this convolution on `ndim` spatial axes: leading ones go, or small ones come."""
+        """Return this convolution on `ndim` spatial axes: drop leading axes, or add short ones."""
 
         def fit(values: Any, filler: Any) -> Any:
             return ((filler,) * ndim + values)[-ndim:] if isinstance(values, tuple) else values

@@ -57,11 +57,8 @@ class Finding:
             return history
         if "input changed" in self.symptoms:  # which spoils later calls, and raises if read-only
             raises = {"exception"} if check.case.memory in READ_ONLY else set()
-            return (
-                self.symptoms
-                | raises
-                | ({"history", *RESULTS} if check.rule != "agrees" else set())
-            )
+            later_calls = {"history", *RESULTS} if check.rule != "agrees" else set()
+            return self.symptoms | raises | later_calls
         return self.symptoms | history
 
     def resembles(self, other: "Finding") -> bool:

@@ -132,9 +132,8 @@ class Expectation:
             return self
         allowed = allowed_error(self.norm, self.values, self.dtype, by_naive=not self.sampled)
         if integers:
-            last_rounding = allowed_error(
-                Bound(0, 0 * allowed), self.values, self.dtype, by_naive=True
-            )
+            no_error = Bound(0, 0 * allowed)
+            last_rounding = allowed_error(no_error, self.values, self.dtype, by_naive=True)
             allowed = np.minimum(allowed, np.nextafter(0.5, 0) + last_rounding)
         allowed = np.broadcast_to(np.nan_to_num(allowed), self.values.shape)
         allowed = allowed.astype(self.allowed.dtype, order="C")

@@ -136,21 +136,21 @@ def expect_gradients(
 
 @np.errstate(all="ignore")
 def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expectation:
-    def whole(change: Callable[[Array], Array], operands: list[Array]) -> Array:
+    def sum_terms(change: Callable[[Array], Array], operands: list[Array]) -> Array:
         result = sums.whole(*[change(array).astype(np.float64, copy=False) for array in operands])
         return np.ascontiguousarray(sums.order.to_caller(result))
 
-    # A sum with a non-finite factor is settled by counting its finite terms.
+    # A sum has a NaN or an infinity in it if fewer than all of its terms are finite.
     operands, tainted = sums.operands, None
     if not all(np.isfinite(array).all() for array in operands):
-        tainted = whole(np.isfinite, operands) < whole(np.ones_like, operands)
+        tainted = sum_terms(np.isfinite, operands) < sum_terms(np.ones_like, operands)
         operands = [np.where(np.isfinite(array), array, 0) for array in operands]
 
-    magnitude = whole(np.abs, operands)
+    magnitude = sum_terms(np.abs, operands)
     shape = sums.order.kernel_shape(magnitude.shape)
     indices = sample_indices(shape, max(budget // (sums.terms + ENTRY_COST), 1), seed)
     by_naive = len(indices) == magnitude.size
-    values = np.empty_like(magnitude) if by_naive else whole(np.asarray, operands)
+    values = np.empty_like(magnitude) if by_naive else sum_terms(np.asarray, operands)
 
     entry, channels_first = sums.entries(*operands), sums.order.to_kernel(values)
     start = perf_counter()
@@ -161,16 +161,14 @@ def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expe
 
     if np.isinf(magnitude).any():  # float64 may have overflowed on the way, so sum smaller terms
         smaller = [a if place == 1 else a / HEADROOM for place, a in enumerate(operands)]
-        np.copyto(values, whole(np.asarray, smaller) * HEADROOM, where=np.isinf(magnitude))
+        np.copyto(values, sum_terms(np.asarray, smaller) * HEADROOM, where=np.isinf(magnitude))
     if tainted is not None:
         values[tainted] = np.nan
 
     allowed, is_zero = np.empty(values.shape, compute_dtype(dtype)), True
     for block in slices(values.size, BLOCK):
-        bound, right = (
-            sum_bound(sums.terms, magnitude.reshape(-1)[block]),
-            values.reshape(-1)[block],
-        )
+        bound = sum_bound(sums.terms, magnitude.reshape(-1)[block])
+        right = values.reshape(-1)[block]
         allowed.reshape(-1)[block] = allowed_error(bound, right, dtype, by_naive=by_naive)
         is_zero = is_zero and not is_significant(bound, right, dtype).any()
     norm = sums.norm(*operands) if sums.norm and values.size else None

@@ -48,9 +48,8 @@ def _taps(g: Geometry) -> Iterator[tuple[Any, Any, Any]]:
         for axis, (t, stride) in enumerate(zip(tap, g.stride)):
             start = t * g.dilation[axis] - g.padding[axis][0]  # the cell at position 0
             first = max(ceil_div(-start, stride), 0)
-            stop = max(
-                min(ceil_div(g.input_size[axis] - start, stride), g.output_size[axis]), first
-            )
+            past_x = ceil_div(g.input_size[axis] - start, stride)
+            stop = max(min(past_x, g.output_size[axis]), first)
             positions.append(slice(first, stop))
             cells.append(slice(start + first * stride, start + stop * stride, stride))
         yield (..., *tap), (..., *positions), (..., *cells)

@@ -65,10 +65,8 @@ class Child:
         try:
             return self._connection.recv()
         except (EOFError, OSError):
-            with suppress(subprocess.TimeoutExpired):
-                self._supervisor.wait(
-                    SECONDS_TO_EXIT
-                )  # so that its own status is seen, not our kill
+            with suppress(subprocess.TimeoutExpired):  # to see its own status, and not our kill
+                self._supervisor.wait(SECONDS_TO_EXIT)
             raise ChildProcessError(self.stop()) from None
 
     def stop(self) -> str:
@@ -76,9 +74,7 @@ class Child:
         if self._connection.closed:
             return "the process was stopped"
         self._connection.close()
-        return_code, last_prints = (
-            self._supervisor.communicate()
-        )  # which closes the supervisor's stdin
+        return_code, last_prints = self._supervisor.communicate()  # this closes its stdin
         self._keep(last_prints)
         return _describe_end(int(return_code or self._supervisor.returncode))
 

@@ -26,11 +26,8 @@ def expect_call(case: Case, arrays: dict[str, Array]) -> tuple[Expectation, ...]
     if not case.is_convolution:
         return (expect_elementwise(case.operation, *arrays.values(), **case.options),)
     is_whole = case.data == "integers" and case.work <= SMALL_WORK
-    keywords: dict[str, Any] = case.options | {
-        "budget": WHOLE_BUDGET if is_whole else SAMPLE_BUDGET,
-        "seed": case.seed,
-    }
-    keywords["transposed"] = case.is_transposed
+    budget = WHOLE_BUDGET if is_whole else SAMPLE_BUDGET
+    keywords = dict(case.options, transposed=case.is_transposed, budget=budget, seed=case.seed)
     if case.gradients:
         expectations = filter(None, expect_gradients(*arrays.values(), wrt=case.wrt, **keywords))
         return tuple(_held_to(case, each) for each in expectations)

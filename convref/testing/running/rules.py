@@ -22,12 +22,12 @@ def agrees(call: Caller, case: Case) -> list[Mismatch]:
     originals = {name: array.copy() for name, array in arrays.items()}
     faults = mismatches(expect_case(case), call(case, arrays))
     for name, array in arrays.items():
-        faults += _changes("input changed", name, originals[name], array)
+        faults += _changes(name, originals[name], array)
     return faults
 
 
 def results_are_fresh(call: Caller, case: Case) -> list[Mismatch]:
-    """A result shares memory with no input and no other result, and owes nothing to the last."""
+    """A result shares memory with no input and no other result, and no call affects it."""
     arrays, expectations = operands(case), expect_case(case)
     first = call(case, arrays)
     if faults := mismatches(expectations, first):
@@ -72,7 +72,7 @@ def orders_may_mix(call: Caller, case: Case) -> list[Mismatch]:
 
 
 def calls_are_independent(call: Caller, case: Case) -> list[Mismatch]:
-    """Calls that look alike leave nothing behind: no plan, and no dirty border in a buffer."""
+    """Similar calls do not affect each other, as a stale cached plan or padded buffer would."""
     if faults := agrees(call, case):
         return faults
     padding = case.padding if isinstance(case.padding, int) else 0
@@ -93,16 +93,8 @@ def calls_are_independent(call: Caller, case: Case) -> list[Mismatch]:
     return []
 
 
-RULES: dict[str, Callable[[Caller, Case], list[Mismatch]]] = {
-    rule.__name__: rule
-    for rule in (
-        agrees,
-        results_are_fresh,
-        edits_are_noticed,
-        orders_may_mix,
-        calls_are_independent,
-    )
-}
+HISTORY_RULES = (results_are_fresh, edits_are_noticed, calls_are_independent)
+RULES = {rule.__name__: rule for rule in (agrees, orders_may_mix, *HISTORY_RULES)}
 
 
 def _edit(array: Array) -> None:
@@ -120,11 +112,11 @@ def _blame(kind: str, faults: list[Mismatch]) -> list[Mismatch]:
     return [replace(fault, kind=kind) for fault in faults]
 
 
-def _changes(kind: str, name: str, before: Array, after: Array) -> list[Mismatch]:
+def _changes(name: str, before: Array, after: Array) -> list[Mismatch]:
     if after.shape != before.shape:
-        return [Mismatch(kind, name, before.shape, after.shape)]
+        return [Mismatch("input changed", name, before.shape, after.shape)]
     changed = (before != after) & ~(np.isnan(before) & np.isnan(after))
     if not changed.any():
         return []
     index = tuple(np.argwhere(changed)[0].tolist())
-    return [Mismatch(kind, name, before.item(index), after.item(index), index)]
+    return [Mismatch("input changed", name, before.item(index), after.item(index), index)]

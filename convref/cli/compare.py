@@ -64,15 +64,15 @@ def compare(
             check_destination(Path(save), job, [source, kernel_file(kernel)])
         with progress() as show_progress:
             selection = choose_backends(parse_names(backend))
-            report = compare_backends(job, selection, show_progress)
+            summary = compare_backends(job, selection, show_progress)
 
     if as_json:
-        print_json(as_document(job, selection, report))
+        print_json(as_document(job, selection, summary))
     else:
-        print_report(job, selection, report)
+        print_report(job, selection, summary)
     if save is not None:
         with one_line_errors():
-            how = save_output(Path(save), job, report.output)
+            how = save_output(Path(save), job, summary.output)
         say(f"Saved {save}: {how}.", stderr=as_json)
-    if not report.agrees:
+    if not summary.agrees:
         raise typer.Exit(EXIT_DISAGREEMENT)

@@ -16,10 +16,10 @@ from .output import cell, duration, new_table, print_table, say
 NOISE_SECONDS = 0.005
 
 
-def as_document(job: Job, selection: Selection, report: Summary) -> dict[str, Any]:
+def as_document(job: Job, selection: Selection, summary: Summary) -> dict[str, Any]:
     """Return the report as plain values."""
     return {
-        "agrees": report.agrees,
+        "agrees": summary.agrees,
         "input": job.source.name,
         "notes": job.source.notes,
         "dtype": str(job.x.dtype),
@@ -27,36 +27,36 @@ def as_document(job: Job, selection: Selection, report: Summary) -> dict[str, An
         "elementwise_shape": elementwise_shape(job.x.size),
         "backends": _names(selection),
         "left_out": selection.left_out,
-        "results": [{**asdict(each), "agrees": not each.problem} for each in report.rows],
+        "results": [{**asdict(each), "agrees": not each.problem} for each in summary.rows],
     }
 
 
-def print_report(job: Job, selection: Selection, report: Summary) -> None:
+def print_report(job: Job, selection: Selection, summary: Summary) -> None:
     """Print what was run, the table, and the verdict."""
     _print_job(job)
     say()
     table = new_table(
         ["operation", "backend", "agrees"], ["error/bound", "time", "speed-up", "compile"]
     )
-    for row in report.rows:
+    for row in summary.rows:
         table.add_row(*_row(row))
     print_table(table)
     say()
     say("error/bound: the worst error as a share of the allowed one; up to 1 agrees.")
     say("compile: the first call's extra time, cold memory included; - if too small.")
-    if any(each.estimated for each in report.rows):
+    if any(each.estimated for each in summary.rows):
         say("~: an estimate, since naive computed a sample; a sum over taps gave the rest.")
-    _print_algorithms(report)
+    _print_algorithms(summary)
     for reason in selection.left_out.values():
         say(f"Left out: {reason}")
     say()
-    _print_verdict(selection, report)
+    _print_verdict(selection, summary)
 
 
-def _print_algorithms(report: Summary) -> None:
-    if any(each.algorithm == "direct" for each in report.rows):
+def _print_algorithms(summary: Summary) -> None:
+    if any(each.algorithm == "direct" for each in summary.rows):
         say("*: this ran on a direct kernel, not by the backend's own algorithm.")
-    for each in report.rows:
+    for each in summary.rows:
         if each.algorithm not in (None, "direct"):
             say(f"{each.backend} ran {each.operation} by {each.algorithm}, to the normwise bound.")
 
@@ -109,9 +109,9 @@ def _share(share: float) -> str:
     return f"{share:.3f}" if 0 < share < 100 else f"{share:.2g}"
 
 
-def _print_verdict(selection: Selection, report: Summary) -> None:
+def _print_verdict(selection: Selection, summary: Summary) -> None:
     names = _names(selection)
-    failures = [each for each in report.rows if each.problem]
+    failures = [each for each in summary.rows if each.problem]
     for each in failures:
         say(f"FAILED {each.operation} on {each.backend}: {each.problem}")
     if failures:

@@ -1,4 +1,4 @@
-"""Writing a file so that a failure costs the user nothing."""
+"""Atomic writes: a failure leaves the old file as it was."""
 
 import os
 import shutil

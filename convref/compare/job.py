@@ -23,7 +23,7 @@ MAX_NAMED_AXES = 6  # a named kernel has 3 or 5 taps along each
 
 @dataclass(frozen=True)
 class Job:
-    """One convolution, with its arrays in the kernels' form.
+    """One convolution, with its arrays channels first, contiguous and of one dtype.
 
     Attributes:
         source: Where x came from.

@@ -41,10 +41,10 @@ def check_magnitudes(x: Array, w: Array, dtype: DType) -> None:
     largest_x, largest_w = _largest(x), _largest(w)
     largest_sum = max(largest_x, 1) * max(largest_w * w.size, 1) * GRADIENT_HEADROOM
     if largest_sum > float(np.finfo(dtype).max):
-        cure = "use dtype float64" if dtype == np.float32 else "scale them down"
+        advice = "use dtype float64" if dtype == np.float32 else "scale them down"
         raise ValueError(
             f"values up to {largest_x:.3g} with weights up to {largest_w:.3g} are too large for "
-            f"{dtype}: their sums may overflow; {cure}"
+            f"{dtype}: their sums may overflow; {advice}"
         )
 
 

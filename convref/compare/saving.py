@@ -1,4 +1,4 @@
-"""Writes a convolution's output to a file, without ever costing the user another."""
+"""Writes a convolution's output to a file. It never overwrites an input."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -32,24 +32,24 @@ def check_destination(path: Path, job: Job, inputs: Iterable[Path | None]) -> No
             raise ValueError(
                 f"an output of shape {job.geometry.y_shape} is not one picture; save a .npy"
             )
-        with draft_beside(path) as scratch:
+        with draft_beside(path) as draft:
             if file_format:
                 # Formats limit the colours and each side, so try one row and one column.
                 for strip in (1, size[1], channels), (size[0], 1, channels):
-                    write_picture(scratch, file_format, np.zeros(strip, np.uint8), 255, None)
+                    write_picture(draft, file_format, np.zeros(strip, np.uint8), 255, None)
 
 
 def save_output(path: Path, job: Job, y: Array) -> str:
     """Write y as a picture or a `.npy` array, and say how. A failure leaves `path` as it was."""
-    with _saving_errors(path), replacing(path) as scratch:
+    with _saving_errors(path), replacing(path) as draft:
         if file_format := _picture_format(path):
             samples, white, how = make_picture(job, y, file_format)
             keeps_channels = job.geometry.in_channels == job.geometry.out_channels
             profile = job.source.colour_profile if keeps_channels else None
-            write_picture(scratch, file_format, samples, white, profile)
+            write_picture(draft, file_format, samples, white, profile)
         else:
             array = job.like_source(y)
-            with scratch.open("wb") as file:
+            with draft.open("wb") as file:
                 np.save(file, array)
             how = f"{array.dtype}, shape {array.shape}"
     return how

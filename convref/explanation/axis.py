@@ -1,4 +1,4 @@
-"""One spatial axis of an explained convolution, and the trap that its padding may hold."""
+"""One spatial axis of an explained convolution, and the warnings about TensorFlow's SAME."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

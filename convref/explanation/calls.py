@@ -29,7 +29,7 @@ class Call(NamedTuple):
 
 @dataclass(frozen=True)
 class Convolution:
-    """What a call must say. The padding mode is `"zeros"` where nothing is padded."""
+    """All that is needed to write a call. The padding mode is `"zeros"` where nothing is padded."""
 
     filters: Filters
     x_order: AxisOrder

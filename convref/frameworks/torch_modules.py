@@ -6,20 +6,20 @@ from typing import Any
 from ..front.options import freeze, per_axis
 from ..geometry import Shape
 
-CONVOLUTIONS = "torch.nn.modules.conv"
+CONV_MODULES = "torch.nn.modules.conv"
 MODULES = "torch.nn.modules.module"
 LAZY_MODULES = "torch.nn.modules.lazy"
 # The methods that run in `module(x)`, and the file of PyTorch that defines each.
 METHODS = {
     "__call__": MODULES,
     "_call_impl": MODULES,
-    "initialize_parameters": CONVOLUTIONS,
-    "forward": CONVOLUTIONS,
-    "_conv_forward": CONVOLUTIONS,
-    "_output_padding": CONVOLUTIONS,
+    "initialize_parameters": CONV_MODULES,
+    "forward": CONV_MODULES,
+    "_conv_forward": CONV_MODULES,
+    "_output_padding": CONV_MODULES,
 }
 STATELESS_PARAMETRIZATIONS = ("_WeightNorm", "_Orthogonal")
-PADDING_MODES = {"zeros": "zeros", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+MODE_NAMES = {"zeros": "zeros", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 def from_torch(module: Any) -> dict[str, Any]:
@@ -38,9 +38,9 @@ def from_torch(module: Any) -> dict[str, Any]:
         "dilation": _per_axis(module, "dilation", minimum=1),
         "groups": module.groups,
     }
-    if module.padding_mode not in PADDING_MODES:
+    if module.padding_mode not in MODE_NAMES:
         raise ValueError(f"padding_mode={module.padding_mode!r} is not one of PyTorch's")
-    options["padding_mode"] = PADDING_MODES[module.padding_mode]
+    options["padding_mode"] = MODE_NAMES[module.padding_mode]
     if module.transposed:
         options["output_padding"] = _per_axis(module, "output_padding", minimum=0)
     return options
@@ -48,14 +48,16 @@ def from_torch(module: Any) -> dict[str, Any]:
 
 def _check_methods(module: Any) -> None:
     name = type(module).__name__
-    if not any(base.__module__ == CONVOLUTIONS for base in type(module).__mro__):
+    if not any(base.__module__ == CONV_MODULES for base in type(module).__mro__):
         raise TypeError(
             f"from_torch takes a Conv1d to Conv3d of torch.nn, or a transpose of one, not a {name}"
         )
     # A lazy module takes another class at its first call.
     classes = type(module), getattr(module, "cls_to_become", None) or type(module)
     for method, home in METHODS.items():
-        homes = {_home(getattr(each, method)) for each in classes if hasattr(each, method)}
+        homes = {
+            _defining_module(getattr(each, method)) for each in classes if hasattr(each, method)
+        }
         if method in vars(module) or homes - {home}:
             raise TypeError(
                 f"{name} replaces {method}, so its attributes may not say what it computes; "
@@ -72,7 +74,7 @@ def _check_hooks(module: Any) -> None:
         ("every module", shared._global_forward_hooks),
     ]:
         for hook in hooks.values():
-            if _home(hook) != LAZY_MODULES:  # that one only makes the weights
+            if _defining_module(hook) != LAZY_MODULES:  # that one only makes the weights
                 name = getattr(hook, "__name__", type(hook).__name__)
                 raise ValueError(
                     f"{owner} has the forward hook {name}, which may change the input, weights or "
@@ -91,7 +93,7 @@ def _check_parametrizations(module: Any) -> None:
                 )
 
 
-def _home(function: Any) -> Any:
+def _defining_module(function: Any) -> Any:
     """Return where a function was defined. A wrapper copies `__module__`, but not the globals."""
     return getattr(function, "__globals__", {}).get("__name__")
 

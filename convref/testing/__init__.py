@@ -11,7 +11,7 @@ Comparison(share=0.0, wrong=0, mismatch=None)
 """
 
 from .adapters.loading import load
-from .adapters.source import recall
+from .adapters.snippets import recall
 from .assertions import assert_case, assert_convolution
 from .cases.case import Case
 from .cases.data import operands

@@ -60,13 +60,13 @@ def assert_case(
         prepared: Whether to go through `Backend.prepare`, whatever the case says.
     """
     __tracebackhide__ = True
-    target = adapt(subject, Settings(**keywords))
-    if case.operation not in target.keywords:
-        given = " and ".join(target.keywords)
+    adapter = adapt(subject, Settings(**keywords))
+    if case.operation not in adapter.keywords:
+        given = " and ".join(adapter.keywords)
         raise ValueError(f"the case is of {case.operation}, but the code given is for {given}")
     later = HISTORY_RULES if case.memory not in READ_ONLY else ()  # they edit the operands
     for run in dict.fromkeys([RULES[rule], *later]):
         with np.errstate(all="ignore"):
-            faults = run(target.call, replace(case, prepared=True) if prepared else case)
+            faults = run(adapter.call, replace(case, prepared=True) if prepared else case)
         if faults:
             raise AssertionError("; ".join(map(str, faults)))

@@ -108,7 +108,7 @@ class Checker:
             checks_skipped=sum(not outcome.passed and not outcome.faults for outcome in outcomes),
             untested=(*["componentwise accuracy"] * (self._accuracy == "normwise"), *untested),
             failures=tuple(investigate(self.target, self.run, outcomes, self.checks)),
-            missing=(*self.unmet, *gaps.unwritten(outcomes)),
+            missing=(*self.unmet, *gaps.unimplemented(outcomes)),
         )
 
     def _run(self, check: Check) -> Outcome:

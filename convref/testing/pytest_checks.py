@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 from .adapters import Checkable
 from .checker import Checker
-from .running.gaps import unwritten
+from .running.gaps import unimplemented
 from .running.suite import Check
 
 Test = TypeVar("Test", bound=Callable[..., Any])
 
 
-def parametrize_with_checks(*subjects: Checkable, **options: Any) -> Callable[[Test], Test]:
+def parametrize_with_checks(*subjects: Checkable, **keywords: Any) -> Callable[[Test], Test]:
     """Give a test the whole suite, as one named test for each check.
 
     The test takes an argument named `check`, and calls it:
@@ -24,10 +24,10 @@ def parametrize_with_checks(*subjects: Checkable, **options: Any) -> Callable[[T
 
     Args:
         subjects: Backends, their classes or their names; or functions.
-        options: The keywords of `convref.check`.
+        keywords: Those of `convref.check`.
 
     Raises:
-        ValueError: The options select no check, so that nothing would be tested.
+        ValueError: The keywords select no check, so that nothing would be tested.
     """
     import pytest
 
@@ -35,8 +35,8 @@ def parametrize_with_checks(*subjects: Checkable, **options: Any) -> Callable[[T
         raise TypeError("parametrize_with_checks needs a backend or a function to check")
     tests = []
     for subject in subjects:
-        checker = Checker(subject, **options)
-        if all(each.case.work > (options.get("max_terms") or inf) for each in checker.checks):
+        checker = Checker(subject, **keywords)
+        if all(each.case.work > (keywords.get("max_terms") or inf) for each in checker.checks):
             raise ValueError(f"these options leave no check for {checker.target.name}")
         if checker.unmet:
             fail = partial(pytest.fail, "\n".join(checker.unmet), pytrace=False)
@@ -56,7 +56,7 @@ def run_as_test(checker: Checker, check: Check) -> None:
     if outcome.faults:
         failure = checker.explain(outcome)
         pytest.fail(f"{failure}\n\nTo reproduce:\n{failure.reproduce}", pytrace=False)
-    for line in unwritten([outcome]):
+    for line in unimplemented([outcome]):
         pytest.fail(f"Incomplete: {line}", pytrace=False)
     if outcome.skipped is not None:
         pytest.skip(outcome.skipped)

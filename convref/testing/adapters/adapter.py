@@ -11,9 +11,9 @@ from ..cases.case import CONVOLUTION_GRADIENTS, CONVOLUTIONS, TRANSPOSES, Case
 from ..cases.data import operands
 from ..expectations.elementwise import ROW_OPERATIONS
 from .frameworks import FRAMEWORK_MEMORY
-from .source import Snippet
+from .snippets import Snippet
 
-# These go only to a case that uses them, or to a parameter with no default.
+# These are passed only if the case uses them, or if the parameter has no default.
 RARE_KEYWORDS = ("padding_mode", "layout", "kernel_layout")
 
 

@@ -8,7 +8,7 @@ from ...registry import backend_names
 from ..cases.case import CONVOLUTION_GRADIENTS, OPERATIONS, Case
 from ..expectations.bounds import check_accuracy
 from .adapter import Adapter, operation_keywords
-from .source import Snippet, source_of
+from .snippets import Snippet, source_of
 
 
 class BackendAdapter(Adapter):

@@ -13,7 +13,7 @@ from ..expectations.elementwise import operand_names
 from ..settings import Settings
 from .adapter import RARE_KEYWORDS, Adapter, operation_keywords
 from .frameworks import converter_for
-from .source import Snippet, function_name, source_of
+from .snippets import Snippet, function_name, source_of
 
 
 class FunctionAdapter(Adapter):

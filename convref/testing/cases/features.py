@@ -16,7 +16,7 @@ DEFAULT_FEATURES = (
     *GRADIENT_FEATURES,
 )
 OPTIONAL_FEATURES = ("asymmetric", "same", "same_strided")
-# The work of a Backend's front. Few functions promise it, so a verdict on one does not list it.
+# What the front end adds. Few plain functions have these, so their verdicts do not list them.
 FRONT_FEATURES = ("layout", "padding_mode", "float16", "odd_bytes", "prepared")
 FEATURES = (*DEFAULT_FEATURES, *OPTIONAL_FEATURES, *FRONT_FEATURES)
 

@@ -94,7 +94,7 @@ def small_values(ndim: int) -> dict[str, Case]:
         small = Case(batch=2, channels=2, filters=2, size=size, kernel=taps)
         cases[f"kernel_{taps[0]}_by_{taps[1]}"] = small
     for n in range(4, 16):
-        # The counts climb too, each from its own rung, so that they need no cases of their own.
+        # Batch, channels and filters also take each value from 4 to 15, at different n.
         batch, channels, filters = (4 + (n + shift) % 12 for shift in (0, 4, 8))
         square = Case(channels=2, filters=filters, size=(n + 1, n + 3), kernel=(n, n))
         cases[f"kernel_{n}"] = replace(square, padding=n // 2 * (n % 4 == 1), bias=n % 2 == 1)

@@ -1,6 +1,6 @@
 """The ways in which the same values can lie in memory. Every cell around them holds NaN.
 
-So code that reads past an array's end, or ignores its strides, returns NaN instead of luck.
+So code that reads past an array's end, or ignores its strides, returns NaN and cannot pass by luck.
 """
 
 from collections.abc import Callable

@@ -56,7 +56,7 @@ TRANSPOSED = {
 }
 
 # 4,608 terms a sum in two axes, where fixed tolerances reject correct float32 code.
-LONG_SUM = Case(channels=512, filters=3, size=(3, 4), kernel=(3, 3))
+LONG_SUM_CASE = Case(channels=512, filters=3, size=(3, 4), kernel=(3, 3))
 
 # Enough of everything to fill a tile and leave a tail, for faults of precision in either.
 TILED = Case(batch=2, channels=17, filters=19, size=(4, 27), kernel=(3, 3))

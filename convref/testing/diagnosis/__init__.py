@@ -1,1 +1,1 @@
-"""From failed checks to failures that teach: shrunk, with their conditions and their name."""
+"""Shrinks failed checks, finds when they fail, and matches them with known mistakes."""

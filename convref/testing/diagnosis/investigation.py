@@ -30,7 +30,7 @@ OTHER_SEEDS = 8
 
 
 def investigate(
-    target: Adapter,
+    adapter: Adapter,
     run: Run,
     outcomes: Sequence[Outcome],
     suite: Sequence[Check],
@@ -40,7 +40,7 @@ def investigate(
     findings = Investigation(run, outcomes).findings(most)
     named: dict[object, tuple[Finding, Mistake | None]] = {}
     for finding in findings:
-        mistake = _known_mistake(target, finding, suite)
+        mistake = _known_mistake(adapter, finding, suite)
         key = (finding.check.case.operation, mistake.name) if mistake else finding
         if key in named:
             first = named[key][0]
@@ -50,7 +50,7 @@ def investigate(
             ]
         else:
             named[key] = finding, mistake
-    return [as_failure(target, finding, mistake) for finding, mistake in named.values()]
+    return [as_failure(adapter, finding, mistake) for finding, mistake in named.values()]
 
 
 class Investigation:
@@ -118,7 +118,7 @@ class Investigation:
                 finding.conditions = [c for c in finding.conditions if c.holds(outcome.check)]
 
     def _find_conditions(self, finding: Finding) -> None:
-        """Vary the smallest case to find more that it needs; then try to fail without each."""
+        """Vary the smallest case to find more conditions; then seek a counterexample to each."""
         if not finding.repeatable or finding.shrunk.outcome.cost:
             return
         self._calls_left -= self._allowed - self._trials.budget
@@ -170,7 +170,7 @@ class Investigation:
         self._allowed = self._trials.budget = calls
 
 
-def _known_mistake(target: Adapter, finding: Finding, suite: Sequence[Check]) -> Mistake | None:
+def _known_mistake(adapter: Adapter, finding: Finding, suite: Sequence[Check]) -> Mistake | None:
     kinds = {fault.kind for fault in finding.shrunk.outcome.faults}
     if not finding.repeatable or not kinds <= {"value", "shape", "dtype", "exception"}:
         return None
@@ -180,4 +180,4 @@ def _known_mistake(target: Adapter, finding: Finding, suite: Sequence[Check]) ->
     failing = [check.case for check in finding.failing]
     others = [each.case for each in suite if each.case.operation == case.operation]
     others = [replace(each, wrt=case.wrt) for each in others]
-    return name_mistake(target, case, failing, others, dtypes="dtype" in finding.symptoms)
+    return name_mistake(adapter, case, failing, others, dtypes="dtype" in finding.symptoms)

@@ -25,17 +25,17 @@ Results = tuple[Any, ...]
 
 
 def name_mistake(
-    target: Adapter,
+    adapter: Adapter,
     smallest: Case,
     failing: Sequence[Case],
     others: Sequence[Case],
     *,
     dtypes: bool,
 ) -> Mistake | None:
-    """Return the one mistake that behaves as the target does, where it is wrong and where not.
+    """Return the one mistake that behaves as the code does, where it is wrong and where not.
 
     Args:
-        target: The code under test.
+        adapter: The code under test.
         smallest: The shrunk case.
         failing: Richer cases that show the same fault.
         others: Any other cases of that operation.
@@ -57,7 +57,7 @@ def name_mistake(
         if not suspects:
             return None
         try:
-            actual = _results(target, case)
+            actual = _results(adapter, case)
         except NotImplementedError:
             continue
         except CallFailed:
@@ -98,13 +98,13 @@ def _spread(cases: Sequence[Case], limit: int) -> list[Case]:
     return list(usable.values())[:: max(len(usable) // CASES_OF_EACH_KIND, 1)]
 
 
-def _results(target: Adapter, case: Case) -> Results | None:
+def _results(adapter: Adapter, case: Case) -> Results | None:
     """Return a call's results, or None if it raised an exception."""
-    if not target.can_take(case):
+    if not adapter.can_take(case):
         raise NotImplementedError
     try:
         with quietly():
-            return guarded(target.call)(case, operands(case))
+            return guarded(adapter.call)(case, operands(case))
     except CallFailed as error:
         if error.kind != "exception":
             raise

@@ -1,6 +1,6 @@
 """The words in which a diagnosis describes a case: traits that it has, and sizes that it measures.
 
-Both come most telling first, since a diagnosis takes the first that fits.
+Both are listed with the most informative first, since a diagnosis takes the first that fits.
 """
 
 from math import prod
@@ -49,7 +49,7 @@ def causes(check: Check) -> list[str]:
 
 
 def traits(check: Check) -> list[str]:
-    """Return all that is true of a check: its causes, and the plain ways that a fault may need."""
+    """Return all that is true of a check: its causes, and the defaults that a fault may need."""
     case = check.case
     found = {
         "the dtype is float32": case.dtype == "float32",

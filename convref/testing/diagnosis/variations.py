@@ -17,7 +17,7 @@ COUNTS = ("batch", "groups", "channels", "filters")
 
 
 def simpler(check: Check) -> Iterator[Check]:
-    """Yield checks that are strictly simpler, the boldest steps first."""
+    """Yield checks that are strictly simpler, the largest steps first."""
     limit = complexity(check)
     for other in (replace(check, rule="agrees"), *_apply(check, _simplifications(check.case))):
         if complexity(other) < limit:

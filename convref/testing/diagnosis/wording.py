@@ -10,7 +10,7 @@ from .finding import Finding
 from .shrinking import symptom
 
 
-def as_failure(target: Adapter, finding: Finding, mistake: Mistake | None) -> Failure:
+def as_failure(adapter: Adapter, finding: Finding, mistake: Mistake | None) -> Failure:
     """Return a finding as the report gives it."""
     faults = finding.shrunk.outcome.faults
     return Failure(
@@ -18,7 +18,7 @@ def as_failure(target: Adapter, finding: Finding, mistake: Mistake | None) -> Fa
         next(fault for fault in faults if symptom(fault) in finding.symptoms),
         tuple(map(str, finding.conditions)),
         _diagnosis(finding, mistake),
-        _snippet(target, finding.check),
+        _snippet(adapter, finding.check),
         tuple(dict.fromkeys(check.name for check in finding.explained if check.label != "varied")),
         mistake.name if mistake else None,
         mistake.lesson if mistake else None,
@@ -50,8 +50,8 @@ def _diagnosis(finding: Finding, mistake: Mistake | None) -> str:
     return " ".join(sentences)
 
 
-def _snippet(target: Adapter, check: Check) -> str:
-    arguments = [target.snippet.expression, f"case={check.case}"]
+def _snippet(adapter: Adapter, check: Check) -> str:
+    arguments = [adapter.snippet.expression, f"case={check.case}"]
     arguments += [f"rule={check.rule!r}"] if check.rule != "agrees" else []
-    imports = ["from convref.testing import Case, assert_case", *target.snippet.setup]
+    imports = ["from convref.testing import Case, assert_case", *adapter.snippet.setup]
     return "\n".join([*imports, f"assert_case({', '.join(arguments)})", ""])

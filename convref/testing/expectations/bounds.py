@@ -21,7 +21,10 @@ TRANSFORM_ROUNDINGS = 512
 
 
 class Bound(NamedTuple):
-    """The three factors of a bound. Each is a number or has one value per entry."""
+    """The three factors of a bound. Each is a number or has one value per entry.
+
+    `flushes` counts the places where a subnormal number may be flushed to zero.
+    """
 
     roundings: Array | float
     scale: Array

@@ -155,9 +155,9 @@ class Expectation:
         """
         result = np.asarray(untracked(result))
         if result.dtype.kind not in "biuf":
-            return self._unlike("dtype", self.dtype, result.dtype)
+            return self._all_wrong("dtype", self.dtype, result.dtype)
         if result.shape != self.values.shape:
-            return self._unlike("shape", self.values.shape, result.shape)
+            return self._all_wrong("shape", self.values.shape, result.shape)
 
         arrays = [array.reshape(-1) for array in (self.values, self.allowed, result)]
         worst, wrong, first = 0.0, 0, None
@@ -177,7 +177,7 @@ class Expectation:
                 values = expected.item(at), actual.item(at)
                 first = Mismatch("value", self.name, *values, index, allowed.item(at))
         if first is None and result.dtype != self.dtype:
-            return self._unlike("dtype", self.dtype, result.dtype)
+            return self._all_wrong("dtype", self.dtype, result.dtype)
         if first is None:
             self.check_bound()
         return Comparison(worst, wrong, first)
@@ -189,17 +189,17 @@ class Expectation:
         rejects_zeros = any((np.isfinite(v) & (abs(v) > most)).any() for v, most in pairs)
         if (self.is_zero or rejects_zeros) and not self.is_too_wide:
             return
-        cures = ["use float64"] if self.dtype != np.float64 else []
+        advice = ["use float64"] if self.dtype != np.float64 else []
         if self.name in ("dw", "db"):
-            cures.append("compute it from convref.testing.sparse_dy(dy)")
+            advice.append("compute it from convref.testing.sparse_dy(dy)")
         else:
-            cures.append("use shorter sums, or values of more even sizes")
+            advice.append("use shorter sums, or values of more even sizes")
         raise BoundTooWideError(
             f"{self.name} cannot be judged: rounding in {self.dtype} may be off by "
-            f"{np.nanmax(allowed):.3g} here, so even zeros would pass; {', or '.join(cures)}"
+            f"{np.nanmax(allowed):.3g} here, so even zeros would pass; {', or '.join(advice)}"
         )
 
-    def _unlike(self, kind: str, expected: Any, actual: Any) -> Comparison:
+    def _all_wrong(self, kind: str, expected: Any, actual: Any) -> Comparison:
         return Comparison(np.inf, self.values.size, Mismatch(kind, self.name, expected, actual))
 
     def _shares(self, expected: Array, allowed: Array, actual: Array) -> Array:

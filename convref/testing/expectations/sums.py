@@ -141,9 +141,9 @@ def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expe
         return np.ascontiguousarray(sums.order.to_caller(result))
 
     # A sum has a NaN or an infinity in it if fewer than all of its terms are finite.
-    operands, tainted = sums.operands, None
+    operands, non_finite = sums.operands, None
     if not all(np.isfinite(array).all() for array in operands):
-        tainted = sum_terms(np.isfinite, operands) < sum_terms(np.ones_like, operands)
+        non_finite = sum_terms(np.isfinite, operands) < sum_terms(np.ones_like, operands)
         operands = [np.where(np.isfinite(array), array, 0) for array in operands]
 
     magnitude = sum_terms(np.abs, operands)
@@ -162,8 +162,8 @@ def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expe
     if np.isinf(magnitude).any():  # float64 may have overflowed on the way, so sum smaller terms
         smaller = [a if place == 1 else a / HEADROOM for place, a in enumerate(operands)]
         np.copyto(values, sum_terms(np.asarray, smaller) * HEADROOM, where=np.isinf(magnitude))
-    if tainted is not None:
-        values[tainted] = np.nan
+    if non_finite is not None:
+        values[non_finite] = np.nan
 
     allowed, is_zero = np.empty(values.shape, compute_dtype(dtype)), True
     for block in slices(values.size, BLOCK):
@@ -180,7 +180,7 @@ def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expe
         work,
         is_zero,
         is_too_wide=sums.terms > LONG_SUM and _is_too_wide(sums, values, magnitude, allowed, dtype),
-        nan_rule="non-finite" if tainted is None else "spreads",
+        nan_rule="non-finite" if non_finite is None else "spreads",
         overflows=_overflows(values, magnitude, allowed),
         norm=norm and norm._replace(scale=sums.order.to_caller(norm.scale)),
     )

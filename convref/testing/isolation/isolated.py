@@ -13,7 +13,7 @@ from typing import Any
 from ...dtypes import Array
 from ..adapters.adapter import Adapter, CallFailed
 from ..adapters.loading import absolute_name
-from ..adapters.source import Snippet
+from ..adapters.snippets import Snippet
 from ..cases.case import Case
 from ..checker import Checker
 from ..report import Report, describe_fault

@@ -37,7 +37,7 @@ class Worker:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._prints = open(2, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
-        self._target: Adapter
+        self._adapter: Adapter
 
     def serve(self) -> None:
         """Answer requests until the parent has no more."""
@@ -69,28 +69,28 @@ class Worker:
                     code = load(name)
                     settings.gradient = None if gradient is None else load(gradient)
                 with _as_bad_usage(TypeError, ValueError):
-                    self._target = target = adapt(code, settings)
+                    self._adapter = adapter = adapt(code, settings)
         except LoadingError:
             raise
         except (Exception, SystemExit) as error:
             raise CallFailed(describe_error(error)) from None
-        return target.keywords, target.is_backend, target.accuracy, target.arrays
+        return adapter.keywords, adapter.is_backend, adapter.accuracy, adapter.arrays
 
     def run(self, check: Check) -> Outcome:
         """Run one check."""
-        outcome = run_check(check, self._timed()(self._target.call))
+        outcome = run_check(check, self._timed()(self._adapter.call))
         skipped = None if outcome.skipped is None else _clipped(outcome.skipped)
         return replace(outcome, faults=tuple(map(_plain_fault, outcome.faults)), skipped=skipped)
 
     def invoke(self, *arguments: Any) -> Any:
         """Make one call, for its values alone."""
         with quietly(), self._timed():
-            return guarded(lambda: _plain(self._target.invoke(*arguments)))()
+            return guarded(lambda: _plain(self._adapter.invoke(*arguments)))()
 
     def count_lines(self, case: Case) -> int:
         """Count the lines of Python that a call runs."""
         with quietly(), self._timed():
-            return guarded(self._target.count_lines)(case)
+            return guarded(self._adapter.count_lines)(case)
 
     @contextmanager
     def _timed(self) -> Iterator[None]:

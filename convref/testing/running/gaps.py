@@ -11,20 +11,20 @@ from .suite import Check
 
 
 def untested(
-    target: Adapter, suite: Sequence[Check], outcomes: Sequence[Outcome], features: Collection[str]
+    adapter: Adapter, suite: Sequence[Check], outcomes: Sequence[Outcome], features: Collection[str]
 ) -> list[str]:
     """Name every operation and feature of the suite that no check reached."""
     ran = [outcome.check for outcome in outcomes if outcome.skipped is None]
     offered, tested = _operations_by_feature(suite), _operations_by_feature(ran)
     operations = {check.case.operation for check in ran}
 
-    names = [name for name in target.keywords if name not in operations]
-    gradients = {f"{name}_gradient" for name in target.keywords}
-    if gradients.intersection(OPERATIONS).difference(target.keywords):
+    names = [name for name in adapter.keywords if name not in operations]
+    gradients = {f"{name}_gradient" for name in adapter.keywords}
+    if gradients.intersection(OPERATIONS).difference(adapter.keywords):
         names.append("gradient")
     for feature in FEATURES:
         gaps = sorted((offered[feature] & operations) - tested[feature])
-        if gaps and (feature in features or feature not in FRONT_FEATURES or target.is_backend):
+        if gaps and (feature in features or feature not in FRONT_FEATURES or adapter.is_backend):
             names += [f"{feature} in {gap}" for gap in gaps] if tested[feature] else [feature]
 
     reasons = Counter(
@@ -53,15 +53,15 @@ def unmet(
             yield f"{feature} is required, but no selected check has it.{hint}"
 
 
-def unwritten(outcomes: Sequence[Outcome]) -> Iterator[str]:
-    """Say what the code declined or left as `None`, and how to declare that."""
+def unimplemented(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """Say where the code raised `NotImplementedError` or returned `None`, and what to do."""
     by_operation = defaultdict(list)
     for outcome in outcomes:
         by_operation[outcome.check.case.operation].append(outcome)
     for operation, group in by_operation.items():
         absent = [name for name in FEATURES if any(name in each.missing for each in group)]
         if absent:
-            yield f"{operation} returned None for {' and '.join(absent)}. {_cure(absent)}"
+            yield f"{operation} returned None for {' and '.join(absent)}. {_advice(absent)}"
         if any(each.skipped == UNJUDGED for each in group):
             yield f"{operation} has a check {UNJUDGED}, by chance. Run it with another seed=."
         if declined := [each for each in group if each.declined]:
@@ -69,11 +69,11 @@ def unwritten(outcomes: Sequence[Outcome]) -> Iterator[str]:
             yield (
                 f"{operation} raised {one_line(str(declined[0].skipped))} in {len(declined)} of "
                 f"{len(group)} checks, first on {declined[0].check.case}. "
-                + _cure(_setting_apart([each.check for each in declined], ran))
+                + _advice(_features_to_skip([each.check for each in declined], ran))
             )
 
 
-def _setting_apart(declined: list[Check], ran: list[Check]) -> list[str]:
+def _features_to_skip(declined: list[Check], ran: list[Check]) -> list[str]:
     """Return a few features that no check which ran has, but every declined one does; or none."""
     if not ran:
         return ["gradient"] if declined[0].case.gradients else []
@@ -85,7 +85,7 @@ def _setting_apart(declined: list[Check], ran: list[Check]) -> list[str]:
     return [] if left else chosen
 
 
-def _cure(features: list[str]) -> str:
+def _advice(features: list[str]) -> str:
     if not features:
         return "Write it, or select less with op=, skip= or max_terms=."
     return f"Write it, or declare the gap with skip={features} (--skip {','.join(features)})."

@@ -14,8 +14,8 @@ from ..expectations.elementwise import expect_elementwise
 from ..expectations.expectation import Expectation, Mismatch
 from ..expectations.sums import expect_convolution, expect_gradients
 
-# A suite has several hundred results, so naive's terms go where the logic is tested: it computes
-# small integer cases whole, and a sample of any other.
+# `naive` is slow and the suite has hundreds of results. So it computes all of a small integer
+# case, and only a sample of any other. The budgets count terms.
 SMALL_WORK = 2_000
 WHOLE_BUDGET = 10_000
 SAMPLE_BUDGET = 600
@@ -30,8 +30,8 @@ def expect_call(case: Case, arrays: dict[str, Array]) -> tuple[Expectation, ...]
     keywords = dict(case.options, transposed=case.is_transposed, budget=budget, seed=case.seed)
     if case.gradients:
         expectations = filter(None, expect_gradients(*arrays.values(), wrt=case.wrt, **keywords))
-        return tuple(_held_to(case, each) for each in expectations)
-    return (_held_to(case, expect_convolution(*arrays.values(), **keywords)),)
+        return tuple(_with_bound(case, each) for each in expectations)
+    return (_with_bound(case, expect_convolution(*arrays.values(), **keywords)),)
 
 
 def expect_case(case: Case) -> tuple[Expectation, ...]:
@@ -58,7 +58,7 @@ def _expect_cached(case: Case) -> tuple[Expectation, ...]:
     return expect_call(case, operands(case))
 
 
-def _held_to(case: Case, expectation: Expectation) -> Expectation:
+def _with_bound(case: Case, expectation: Expectation) -> Expectation:
     if case.accuracy == "normwise" and expectation.norm is not None:
         return expectation.under(case.accuracy, integers=case.data in INTEGER_DATA)
     return expectation.exactly() if _is_exact(case, expectation.name) else expectation

@@ -19,7 +19,7 @@ from .suite import Check
 Result = TypeVar("Result")
 
 NO_RESULT = ("exception", "crash", "timeout")
-# What it costs to provoke each of these, counted in ordinary calls.
+# The time that each of these wastes, counted in ordinary calls.
 COSTS = {"crash": 50, "timeout": 200}
 UNJUDGED = "whose bound would admit zeros"
 SHOWN_CHARACTERS = 300  # of an exception's message
@@ -88,7 +88,7 @@ def guarded(function: Callable[..., Result]) -> Callable[..., Result]:
         except (NotImplementedError, CallFailed):
             raise
         except (Exception, SystemExit) as error:
-            raise CallFailed(describe_error(error) + _place(error)) from error
+            raise CallFailed(describe_error(error) + _user_location(error)) from error
 
     return call
 
@@ -118,7 +118,7 @@ def one_line(message: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
 
 
-def _place(error: BaseException) -> str:
+def _user_location(error: BaseException) -> str:
     """Name the last line of the user's own code that an exception passed through."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         path = Path(frame.filename)

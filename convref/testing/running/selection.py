@@ -17,28 +17,30 @@ DRAWN_MIXTURES = 6
 LARGEST_PREPARED = 1_000_000  # terms
 
 
-def all_checks(target: Adapter, ndim: int, seed: int, features: Collection[str]) -> Iterator[Check]:
-    """Yield the checks of the target's operations, whether or not it has their features."""
-    dtypes = ["float32", "float64", *["float16"] * ("float16" in features or target.is_backend)]
-    wants_front = target.is_backend or "layout" in features or "padding_mode" in features
-    for operation in target.keywords:
+def all_checks(
+    adapter: Adapter, ndim: int, seed: int, features: Collection[str]
+) -> Iterator[Check]:
+    """Yield the checks of the code's operations, whether or not it has their features."""
+    dtypes = ["float32", "float64", *["float16"] * ("float16" in features or adapter.is_backend)]
+    wants_front = adapter.is_backend or "layout" in features or "padding_mode" in features
+    for operation in adapter.keywords:
         suite = list(checks([operation], ndim=ndim, dtypes=dtypes, seed=seed))
         yield from suite
         if wants_front and operation in CONVOLUTIONS and ndim <= 4:  # the axes that have letters
             yield from _front_checks(suite, ndim, seed)
-        if target.is_backend and operation in ("convolve", "convolve_gradient"):
+        if adapter.is_backend and operation in ("convolve", "convolve_gradient"):
             small = [check for check in suite if check.case.work <= LARGEST_PREPARED]
             yield from (replace(each, case=replace(each.case, prepared=True)) for each in small)
 
 
 def has_normwise_bound(case: Case) -> bool:
-    """Whether that bound says anything. On a one-hot x and a long filter, it admits zeros."""
+    """Whether the normwise bound is of use: with a one-hot x and a long filter, zeros pass it."""
     is_long = case.channels * prod(case.kernel) > LONG_SUM
     return not (is_long and case.data == "probe_swapped" and not case.gradients)
 
 
 def _front_checks(suite: list[Check], ndim: int, seed: int) -> Iterator[Check]:
-    """Yield the edge cases channels last and under each padding mode, then drawn mixtures."""
+    """Yield the edge cases channels last and under each padding mode, then random mixes of both."""
     spatial = "TDHW"[-ndim:]
     last: dict[str, Any] = {"layout": f"N{spatial}C", "kernel_layout": f"{spatial}IO"}
     for check in suite:

@@ -99,7 +99,7 @@ def _convolution_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]
     edge_cases = pinned.TRANSPOSED if transposed else pinned.EDGE_CASES
     shapes = {name: case.with_rank(ndim) for name, case in edge_cases.items()}
     plain, tiled = shapes["plain"], pinned.TILED.with_rank(ndim)
-    long_sum = pinned.LONG_SUM.with_rank(ndim)
+    long_sum = pinned.LONG_SUM_CASE.with_rank(ndim)
     # A transpose runs on the kernel of dx, which the gradient's tile edges and large cases reach.
     tile_edges, large = ({}, {}) if transposed else (pinned.tile_edges(ndim), pinned.large(ndim))
 
@@ -171,7 +171,7 @@ def _elementwise_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]
     yield from _each(rows, "zeros", "constant", "small", "large", "range", "probe", "nan")
     yield from _each({"long_rows": shapes["long_rows"]}, "constant", "range")
     yield from _each({"short_rows": short}, "nan")
-    if not operation.endswith("_gradient"):  # there, equal formulas part at infinity
+    if not operation.endswith("_gradient"):  # equivalent gradient formulas differ at infinity
         yield from _each(rows, "infinity")
     for number, case in enumerate(seeded_cases(operation, 3, seed, GENERATED_ELEMENTWISE)):
         yield Check(f"generated_{number}", replace(case, data="reals"))

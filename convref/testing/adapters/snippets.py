@@ -1,4 +1,4 @@
-"""Code that brings a checked function back by name, for the snippet that reproduces a failure."""
+"""Writes the import of a checked function, for the snippet that reproduces a failure."""
 
 import sys
 from functools import partial

@@ -15,7 +15,7 @@ FFT = convref.get_backend("fft", threads=2)
 @pytest.mark.parametrize(("ndim", "room"), [(1, 64), (2, 256), (3, 1024)])
 def test_tiny_blocks_give_the_same_sums(ndim, room, monkeypatch):
     for module in (overlap_add, sizes):
-        monkeypatch.setattr(module, "ROOM", room)
+        monkeypatch.setattr(module, "MOST_NUMBERS", room)
     monkeypatch.setattr(sizes, "BLOCK_CELLS", 4)
     checker = Checker(FFT, op="convolve", ndim=ndim, skip=["float64", "prepared"])
     chosen = [c for c in checker.checks if c.case.data == "integers" and c.case.work < 6000]

@@ -49,7 +49,7 @@ class Chunk(NamedTuple):
     @property
     def starts_sums(self) -> bool:
         """Whether the chunk has the first terms, so that its outputs hold nothing yet."""
-        return self.terms.flat.start == 0
+        return bool(self.terms.flat.start == 0)
 
     def filters(self, w: Array, geometry: Geometry) -> Array:
         """Return the chunk's view of w or dw: (g, o, t)."""

@@ -27,7 +27,8 @@ def expect_call(case: Case, arrays: dict[str, Array]) -> tuple[Expectation, ...]
         return (expect_elementwise(case.operation, *arrays.values(), **case.options),)
     is_whole = case.data == "integers" and case.work <= SMALL_WORK
     budget = WHOLE_BUDGET if is_whole else SAMPLE_BUDGET
-    keywords = dict(case.options, transposed=case.is_transposed, budget=budget, seed=case.seed)
+    keywords: dict[str, Any] = {"transposed": case.is_transposed, "seed": case.seed}
+    keywords.update(case.options, budget=budget)
     if case.gradients:
         expectations = filter(None, expect_gradients(*arrays.values(), wrt=case.wrt, **keywords))
         return tuple(_with_bound(case, each) for each in expectations)

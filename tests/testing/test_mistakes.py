@@ -81,6 +81,10 @@ FAST_PATHS = {
 }
 
 
+def caller(function):
+    return lambda case, arrays: (function(**arrays, **case.options),)
+
+
 def forgets_the_bias(x, w, bias=None, **options):
     return correct.convolve(x, w, **options)
 
@@ -88,31 +92,31 @@ def forgets_the_bias(x, w, bias=None, **options):
 @pytest.mark.parametrize("fault", [forgets_the_bias, MISTAKES["hidden_float32"].function])
 @pytest.mark.parametrize("path", FAST_PATHS)
 def test_a_fault_on_one_fast_path_is_caught(path, fault):
-    def subject(_, x, w, bias=None, **options):
+    def subject(x, w, bias=None, **options):
         is_taken = FAST_PATHS[path](correct.describe(x, w, options))
         return (fault if is_taken else correct.convolve)(x, w, bias, **options)
 
     suite = [check for check in checks(["convolve"], dtypes=["float64"]) if check.case.bias]
-    assert any(check.run(subject) for check in suite)
+    assert any(check.run(caller(subject)) for check in suite)
 
 
 def test_testing_only_x_for_contiguity_is_caught():
-    def subject(_, x, w):
+    def subject(x, w):
         return correct.convolve(x, w.ravel("K").reshape(w.shape) if x.flags.c_contiguous else w)
 
     check = Check("plain", Case(channels=3, filters=4, size=(5,), kernel=(2,), memory="fortran"))
-    assert not check.run(subject)
-    assert replace(check, rule="orders_may_mix").run(subject)
+    assert not check.run(caller(subject))
+    assert replace(check, rule="orders_may_mix").run(caller(subject))
 
 
 def test_a_cache_keyed_on_the_sum_of_the_weights_is_caught():
     packed = {}
 
-    def subject(_, x, w):
+    def subject(x, w):
         return correct.convolve(x, packed.setdefault(w.sum(), w.copy()))
 
     check = Check("plain", Case(channels=3, size=(9,), kernel=(4,)), "edits_are_noticed")
-    assert [fault.kind for fault in check.run(subject)] == ["edit to w missed"]
+    assert [fault.kind for fault in check.run(caller(subject))] == ["edit to w missed"]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -18,15 +18,15 @@ from jax.sharding import NamedSharding, PartitionSpec, auto_axes
 
 
 def sharded(formula: Callable[..., Array], kept_axes: int) -> Callable[..., Array]:
-    """Let a formula of two arrays, and of any other arguments, run on any mesh."""
+    """Let a formula run on any mesh. It takes two arrays, perhaps a bias, and the geometry."""
 
     @wraps(formula)
     def kernel(first: Array, second: Array, *others: Any) -> Array:
         # Inside `shard_map`, autodiff would sum the gradient of an array that all devices share.
-        first, second = _vary_like(first, second), _vary_like(second, first)
-        return with_auto_axes(
-            lambda *pair: formula(*pair, *others), first, second, kept_axes=kept_axes
-        )
+        arrays = [_vary_like(first, second), _vary_like(second, first)]
+        arrays += [each for each in others if isinstance(each, Array)]
+        static = others[len(arrays) - 2 :]
+        return with_auto_axes(lambda *given: formula(*given, *static), *arrays, kept_axes=kept_axes)
 
     return kernel
 

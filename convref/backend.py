@@ -1,18 +1,18 @@
 """Backend: the public operations, and the abstract kernels behind them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .dtypes import Array
+from .dtypes import Array, DType
 from .front import convolution, elementwise
 from .front.arrays import Arrays
 from .front.convolution import GRADIENT_NAMES, CheckedCall, Gradients
-from .front.options import Options, PerAxis, freeze_options, per_axis
-from .geometry import Geometry
+from .front.options import FrozenOptions, Options, PerAxis, freeze_options, per_axis
+from .geometry import Geometry, Shape
 from .prepared import PreparedConvolution, PreparedKernel
 from .threads import thread_count
 
@@ -42,16 +42,21 @@ class Backend(ABC):
         threads: The size of convref's own thread pool.
         accuracy: The error model. `"componentwise"` bounds each output by its own terms, and
             `"normwise"` by the largest input, as Winograd and FFT need.
+        takes_channels_last: Whether kernels take arrays as they lie. If so, they get views with the
+            usual axes: x and dy of channels-last memory where `geometry.channels_last` says so,
+            and w of memory in the caller's order. Their results may lie in any order.
         fallbacks: How often a NaN, an infinity or an overflow has sent a kernel's work to a direct
             kernel, in place of the method that `algorithm` names.
     """
 
     accuracy: ClassVar[str] = "componentwise"
+    takes_channels_last: ClassVar[bool] = False
     fallbacks: int = 0
 
     def __init__(self, threads: int | None = None) -> None:
         self.name = type(self).__name__
         self.threads = thread_count(threads)
+        self._shortcuts = elementwise.Shortcuts()
 
     def __repr__(self) -> str:
         return f"<convref backend {self.name!r}>"
@@ -84,7 +89,7 @@ class Backend(ABC):
         Returns:
             The output, in the layout of x.
         """
-        call = CheckedCall(self._arrays(x, w, bias), freeze_options(options), x=x, w=w, bias=bias)
+        call = self._check(freeze_options(options), x=x, w=w, bias=bias)
         y: Array = convolution.convolve(self._convolve, call, out)
         return y
 
@@ -113,7 +118,7 @@ class Backend(ABC):
             wrt: Which of `"x"`, `"w"` and `"bias"` to compute.
             out: Arrays for `(dx, dw, db)`, or `None` for any. They are overwritten, not added to.
         """
-        call = CheckedCall(self._arrays(x, w, dy), freeze_options(options), x=x, w=w, dy=dy)
+        call = self._check(freeze_options(options), x=x, w=w, dy=dy)
         kernels = self._input_gradient, self._weight_gradient, self._bias_gradient
         return convolution.gradients(*kernels, call, wrt, out)
 
@@ -143,7 +148,7 @@ class Backend(ABC):
             out: An array of the result's shape and dtype to write into and return.
         """
         frozen = freeze_options(options, transposed=True, output_padding=output_padding)
-        call = CheckedCall(self._arrays(x, w, bias), frozen, x=x, w=w, bias=bias)
+        call = self._check(frozen, x=x, w=w, bias=bias)
         y: Array = convolution.convolve(self._input_gradient, call, out)
         return y
 
@@ -169,7 +174,7 @@ class Backend(ABC):
         Gradients(dx=array([[11.,  1.]]), dw=array([[[3., 1.]]]), db=array([2.]))
         """
         frozen = freeze_options(options, transposed=True, output_padding=output_padding)
-        call = CheckedCall(self._arrays(x, w, dy), frozen, x=x, w=w, dy=dy)
+        call = self._check(frozen, x=x, w=w, dy=dy)
         kernels = self._convolve, self._weight_gradient, self._bias_gradient
         return convolution.gradients(*kernels, call, wrt, out)
 
@@ -189,57 +194,61 @@ class Backend(ABC):
 
     def relu(self, x: ArrayLike, *, out: Array | None = None) -> Array:
         """Return `max(x, 0)`. NaN stays NaN."""
-        return self._apply(self._relu, {"x": x}, out)
+        return self._apply("relu", (x,), out)
 
     def tanh(self, x: ArrayLike, *, out: Array | None = None) -> Array:
         """Return the hyperbolic tangent."""
-        return self._apply(self._tanh, {"x": x}, out)
+        return self._apply("tanh", (x,), out)
 
     def sigmoid(self, x: ArrayLike, *, out: Array | None = None) -> Array:
         """Return `1 / (1 + exp(-x))`, without overflow."""
-        return self._apply(self._sigmoid, {"x": x}, out)
+        return self._apply("sigmoid", (x,), out)
 
     def softmax(self, x: ArrayLike, axis: int = -1, *, out: Array | None = None) -> Array:
         """Return `exp(x) / sum(exp(x))` along an axis, without overflow.
 
         A logit of `-inf` gives exactly 0. A row of all `-inf`, or with `+inf` or NaN, is all NaN.
         """
-        return self._apply(self._softmax, {"x": x}, out, axis=axis)
+        return self._apply("softmax", (x,), out, axis)
 
     def relu_gradient(self, y: ArrayLike, dy: ArrayLike, *, out: Array | None = None) -> Array:
         """Return 0 where the forward output `y <= 0`, else dy."""
-        return self._apply(self._relu_gradient, {"y": y, "dy": dy}, out)
+        return self._apply("relu_gradient", (y, dy), out)
 
     def tanh_gradient(self, y: ArrayLike, dy: ArrayLike, *, out: Array | None = None) -> Array:
         """Return `dy * (1 - y * y)`, where y is the forward output."""
-        return self._apply(self._tanh_gradient, {"y": y, "dy": dy}, out)
+        return self._apply("tanh_gradient", (y, dy), out)
 
     def sigmoid_gradient(self, y: ArrayLike, dy: ArrayLike, *, out: Array | None = None) -> Array:
         """Return `dy * y * (1 - y)`, where y is the forward output."""
-        return self._apply(self._sigmoid_gradient, {"y": y, "dy": dy}, out)
+        return self._apply("sigmoid_gradient", (y, dy), out)
 
     def softmax_gradient(
         self, y: ArrayLike, dy: ArrayLike, axis: int = -1, *, out: Array | None = None
     ) -> Array:
         """Return `y * (dy - sum(y * dy))` along an axis, where y is the forward output."""
-        return self._apply(self._softmax_gradient, {"y": y, "dy": dy}, out, axis=axis)
+        return self._apply("softmax_gradient", (y, dy), out, axis)
 
     def add(self, a: ArrayLike, b: ArrayLike, *, out: Array | None = None) -> Array:
         """Return `a + b`, with NumPy's broadcasting."""
-        return self._apply(self._add, {"a": a, "b": b}, out, broadcast=True)
+        return self._apply("add", (a, b), out)
 
     def multiply(self, a: ArrayLike, b: ArrayLike, *, out: Array | None = None) -> Array:
         """Return `a * b`, with NumPy's broadcasting."""
-        return self._apply(self._multiply, {"a": a, "b": b}, out, broadcast=True)
+        return self._apply("multiply", (a, b), out)
 
     def negate(self, x: ArrayLike, *, out: Array | None = None) -> Array:
         """Return `-x`."""
-        return self._apply(self._negate, {"x": x}, out)
+        return self._apply("negate", (x,), out)
 
-    def _apply(self, kernel: Any, values: dict[str, Any], out: Any, **how: Any) -> Array:
-        result: Array = elementwise.apply(
-            self._arrays(*values.values()), kernel, values, out, **how
-        )
+    def _check(self, options: FrozenOptions, **values: Any) -> CheckedCall:
+        return CheckedCall(self._arrays(*values.values()), self.takes_channels_last, options, **values)
+
+    def _apply(self, operation: str, values: tuple[Any, ...], out: Any, axis: Any = -1) -> Array:
+        result: Array = self._shortcuts.apply(self._elementwise, operation, values, out, axis)
+        if result is None:
+            kernel = getattr(self, f"_{operation}")
+            result = elementwise.apply(kernel, self._arrays(*values), operation, values, out, axis)
         return result
 
     # Optional hooks
@@ -271,6 +280,16 @@ class Backend(ABC):
     def _prepare(self, w: Array, bias: Array | None, groups: int) -> PreparedKernel:
         """Return a function `(x, geometry) -> y`. It may pack w and the bias, and keep them."""
         return lambda x, geometry: self._convolve(x, w, bias, geometry)
+
+    def _elementwise(
+        self, operation: str, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], axis: int
+    ) -> Callable[..., None] | None:
+        """Return `run(out, *operands)` for an activation or for arithmetic, or else `None`.
+
+        It takes the place of the kernel where the operands need no conversion. They are not yet
+        broadcast, may be float16, and may be `out` itself. `dtypes` has out's and then theirs.
+        """
+        return None
 
     def _arrays(self, *values: Any) -> Arrays:
         """Return the array handling for a call with these arguments. The default is NumPy's."""

@@ -73,6 +73,8 @@ class Geometry:
         padding: Zero cells `(before, after)` the input.
         dilation: Cells from one tap to the next.
         groups: Blocks of channels that do not mix.
+        channels_last: Whether x and dy lie channels last in memory. Their axes are in the usual
+            order all the same. It is true only for a backend that `takes_channels_last`.
     """
 
     x_shape: Shape
@@ -81,6 +83,7 @@ class Geometry:
     padding: Pads
     dilation: Shape
     groups: int = 1
+    channels_last: bool = False
 
     def __post_init__(self) -> None:
         per_axis = (self.input_size, self.stride, self.padding, self.dilation)

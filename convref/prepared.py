@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, Protocol
+from itertools import islice
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,8 @@ from .front.options import freeze_options
 from .front.plan import plan_filters
 from .geometry import Geometry
 
+MOST_CALLS = 16
+
 PreparedKernel = Callable[[Any, Geometry], Any]
 """The forward pass with its weights and bias bound: `(x, geometry) -> y`."""
 
@@ -22,6 +25,7 @@ class _Owner(Protocol):
     """The public parts of a `Backend` that a prepared convolution uses."""
 
     name: str
+    takes_channels_last: ClassVar[bool]
 
     @property
     def convolve(self) -> Callable[..., Array]: ...
@@ -59,6 +63,7 @@ class PreparedConvolution:
         check_bias(self._bias, filters.w_shape[0])
         # The dtype depends on x too, so the weights are packed for each one that comes up.
         self._kernels: dict[DType, PreparedKernel] = {}
+        self._calls: dict[Any, CheckedCall] = {}  # by the shape and dtype of recent inputs
 
     def __repr__(self) -> str:
         operands = {"w": self._w, "bias": self._bias}
@@ -74,13 +79,20 @@ class PreparedConvolution:
     @np.errstate(all="ignore")
     def __call__(self, x: ArrayLike, out: Array | None = None) -> Array:
         """Return what `convolve` returns for this x."""
-        w, bias = self._w, self._bias
-        call = CheckedCall(self._arrays_for(x, w, bias), self._options, x=x, w=w, bias=bias)
-        if call.geometry.is_empty:
-            return self._backend.convolve(x, w, bias, out=out, **self._keywords)
+        kind = (x.shape, x.dtype) if type(x) is np.ndarray else None
+        if call := self._calls.get(kind):
+            array = x
+        else:
+            w, bias, as_they_lie = self._w, self._bias, self._backend.takes_channels_last
+            call = CheckedCall(self._arrays_for(x, w, bias), as_they_lie, self._options, x=x, w=w, bias=bias)
+            if call.geometry.is_empty:
+                return self._backend.convolve(x, w, bias, out=out, **self._keywords)
+            array = call.operands.pop("x").array  # which is not kept
+            if kind:
+                self._calls = {kind: call, **dict(islice(self._calls.items(), MOST_CALLS))}
         call.check_out(out)
         kernel = self._kernels.get(call.compute) or self._packed(call.compute)
-        y: Array = call.deliver(kernel(call.padded_x(), call.geometry), out)
+        y: Array = call.deliver(kernel(call.padded(call.converted("x", array)), call.geometry), out)
         return y
 
     def gradient(

@@ -25,6 +25,7 @@ class FftBackend(NumbaBackend):
     """Overlap-add on `scipy.fft`, for any rank. A stride saves no work: it only drops results."""
 
     accuracy = "normwise"
+    takes_channels_last = False
     packs_weights = False
 
     def algorithm(self, geometry: Geometry) -> str:

@@ -2,162 +2,109 @@
 
 from collections.abc import Callable
 from functools import cache, lru_cache
-from math import inf
+from math import prod
 
 import numpy as np
 
-from convref.dtypes import Array
-from convref.geometry import Shape
+from convref.dtypes import Array, DType
+from convref.geometry import Shape, ceil_div
 
-from .formulas import exp_of_negative
-from .host import lane_count
-from .jit import inline, kernel
-from .memory import flat_input, load_up_to, store_up_to
-from .schedule import claim, guided_schedule, run_on_threads, useful_threads
-from .vectors import Vector, lanes, load_splat, max_lanes, splat, sum_lanes, tail, where
+from ..simd.host import lane_count
+from ..simd.jit import callee, inline
+from ..simd.memory import load_up_to, store_up_to
+from ..simd.team import Loop
+from ..simd.vectors import Vector, broadcast, lanes, load, store, tail
+from . import formulas, reductions
 
-WORK_PER_VECTOR = 8  # in vector instructions, most of it spent waiting for memory
-
-
-def apply_unary(formula: Callable[[Vector], Vector], x: Array, threads: int) -> Array:
-    """Return `formula(x)`."""
-    return _run(_unary_loop(formula), x, x.size, threads, flat_input(x))
+PIECE = 1024  # values in one item of work
+WORK_PER_VECTOR = {"tanh": 24, "sigmoid": 24, "softmax": 32}  # in instructions; the others take 6
 
 
-def apply_binary(
-    formula: Callable[[Vector, Vector], Vector], a: Array, b: Array, threads: int
-) -> Array:
-    """Return `formula(a, b)`. An operand that is a broadcast view is not copied."""
-    axes = _merge_axes(a.shape, a.strides, b.strides, a.itemsize)
-    return _run(_binary_loop(formula), a, a.size, threads, _stored(a), _stored(b), axes)
+@lru_cache(maxsize=512)
+def plan(
+    operation: str, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], axis: int, threads: int
+) -> Callable[..., None]:
+    """Return `run(out, *operands)`. `dtypes` has the result's and then each operand's."""
+    shape = np.broadcast_shapes(*shapes)
+    size, extra = prod(shape), []
+    items, work = ceil_div(size, PIECE), size * WORK_PER_VECTOR.get(operation, 6) // lane_count(max(dtypes[0].itemsize, 4))
+    if operation.startswith("softmax"):
+        body, items, extra = reductions.plan_softmax(operation, shape, axis)
+    elif len(shapes) == 1:
+        body = _unary_loop(getattr(formulas, operation))
+    else:
+        body, extra = _binary_loop(getattr(formulas, operation)), [_merge_axes(shape, shapes)]
+    loop = Loop(body, items, work, threads)
+    if np.float16 in dtypes:
+        return lambda *arrays: loop(*[_bits(array.ravel()) for array in arrays], *extra)
+    return lambda *arrays: loop(*map(np.ndarray.ravel, arrays), *extra)
 
 
-def softmax(x: Array, threads: int) -> Array:
-    """Return the softmax along the last axis."""
-    width = x.shape[-1]
-    return _run(_softmax_rows, x, x.size // width, threads, flat_input(x), width)
+def _bits(array: Array) -> Array:
+    return array.view(np.uint16) if array.itemsize == 2 else array
 
 
-def softmax_gradient(y: Array, dy: Array, threads: int) -> Array:
-    """Return the gradient of softmax along the last axis."""
-    width = y.shape[-1]
-    operands = flat_input(y), flat_input(dy), width
-    return _run(_softmax_gradient_rows, y, y.size // width, threads, *operands)
-
-
-def _run(loop: Callable[..., None], like: Array, items: int, threads: int, *rest: object) -> Array:
-    result = np.empty(like.shape, like.dtype)
-    threads = useful_threads(threads, WORK_PER_VECTOR * like.size // lane_count(like.itemsize))
-    flat, cuts = result.reshape(-1), guided_schedule(items, threads)
-    run_on_threads(lambda counter: loop(cuts, counter, flat, *rest), threads)
-    return result
-
-
-def _stored(view: Array) -> Array:
-    """Return the numbers that a broadcast view repeats."""
-    return flat_input(view[tuple(slice(None if stride else 1) for stride in view.strides)])
-
-
-@lru_cache(maxsize=256)
-def _merge_axes(shape: Shape, a_strides: Shape, b_strides: Shape, itemsize: int) -> Array:
+def _merge_axes(shape: Shape, shapes: tuple[Shape, ...]) -> Array:
     """Return rows (size, step in a, step in b), innermost first, for as few axes as possible."""
+    padded = [(1,) * (len(shape) - len(each)) + each for each in shapes]
+    strides = [[prod(each[i + 1 :]) * (n > 1) for i, n in enumerate(each)] for each in padded]
     axes: list[list[int]] = []
-    for size, *strides in reversed(list(zip(shape, a_strides, b_strides))):
-        steps = [stride // itemsize for stride in strides]
+    for size, *steps in reversed(list(zip(shape, *strides))):
         if axes and steps == [step * axes[-1][0] for step in axes[-1][1:]]:
             axes[-1][0] *= size
         elif size > 1:
             axes.append([size, *steps])
-    return np.array(axes or [[1, 0, 0]], np.int64)
+    return np.array([*axes, [1, 0, 0], [1, 0, 0]][: max(len(axes), 2)], np.int64)
 
 
 @cache
 def _unary_loop(formula: Callable[[Vector], Vector]) -> Callable[..., None]:
-    def loop(cuts: Array, counter: Array, y: Array, x: Array) -> None:
-        while True:
-            piece = claim(counter)
-            if piece >= len(cuts) - 1:
-                return
-            stop = cuts[piece + 1]
-            for i in range(cuts[piece], stop, lanes(y)):
-                store_up_to(y, i, stop - i, formula(load_up_to(x, i, stop - i, 0)))
+    def loop(worker: int, first: int, stop: int, y: Array, x: Array) -> None:
+        i, end = first * PIECE, min(stop * PIECE, len(y))
+        while i + lanes(y) <= end:
+            store(y, i, formula(load(x, i)))
+            i += lanes(y)
+        if i < end:
+            store_up_to(y, i, end - i, formula(load_up_to(x, i, end - i)))
 
-    loop.__qualname__ = formula.__name__
-    return kernel(loop)
+    return callee(loop)
 
 
 @cache
 def _binary_loop(formula: Callable[[Vector, Vector], Vector]) -> Callable[..., None]:
-    def loop(cuts: Array, counter: Array, y: Array, a: Array, b: Array, axes: Array) -> None:
+    def loop(worker: int, first: int, stop: int, y: Array, a: Array, b: Array, axes: Array) -> None:
         width, a_step, b_step = axes[0, 0], axes[0, 1], axes[0, 2]
-        while True:
-            piece = claim(counter)
-            if piece >= len(cuts) - 1:
-                return
-            start, stop = cuts[piece], cuts[piece + 1]
-            while start < stop:  # one row of the innermost axis at a time
-                a_row, b_row = tail(a, _locate(axes, 1, start)), tail(b, _locate(axes, 2, start))
-                count = min(width - start % width, stop - start)
-                for i in range(0, count, lanes(y)):
-                    left = _read(a_row, a_step, i, count - i)
-                    right = _read(b_row, b_step, i, count - i)
-                    store_up_to(y, start + i, count - i, formula(left, right))
-                start += count
+        start, end = first * PIECE, min(stop * PIECE, len(y))
+        while start < end:
+            row, column = divmod(start, width)
+            a_row, b_row = _locate(axes, 1, row), _locate(axes, 2, row)
+            for _ in range(row % axes[1, 0], axes[1, 0]):  # the rows that are evenly spaced
+                left, right = tail(a, a_row + column * a_step), tail(b, b_row + column * b_step)
+                i, count = 0, min(width - column, end - start)
+                while i + lanes(y) <= count:
+                    first_term = load(left, i) if a_step else broadcast(left, 0)
+                    store(y, start + i, formula(first_term, load(right, i) if b_step else broadcast(right, 0)))
+                    i += lanes(y)
+                if i < count:
+                    last = formula(_read(left, a_step, i, count - i), _read(right, b_step, i, count - i))
+                    store_up_to(y, start + i, count - i, last)
+                start, column, a_row, b_row = start + count, 0, a_row + axes[1, 1], b_row + axes[1, 2]
+                if start == end:
+                    break
 
-    loop.__qualname__ = formula.__name__
-    return kernel(loop)
+    return callee(loop)
 
 
 @inline
-def _locate(axes: Array, column: int, index: int) -> int:
-    """Return where an operand keeps its number for the result's flat `index`."""
+def _locate(axes: Array, operand: int, row: int) -> int:
+    """Return where an operand keeps its numbers for a row of the result."""
     offset = 0
-    for axis in range(len(axes)):
-        index, place = divmod(index, axes[axis, 0])
-        offset += place * axes[axis, column]
+    for axis in range(1, len(axes)):
+        row, place = divmod(row, axes[axis, 0])
+        offset += place * axes[axis, operand]
     return offset
 
 
 @inline
 def _read(row: Array, step: int, index: int, count: int) -> Vector:
-    return load_up_to(row, index, count, 0) if step else load_splat(row, 0)
-
-
-@kernel
-def _softmax_rows(cuts: Array, counter: Array, y: Array, x: Array, width: int) -> None:
-    while True:
-        piece = claim(counter)
-        if piece >= len(cuts) - 1:
-            return
-        for start in range(cuts[piece] * width, cuts[piece + 1] * width, width):
-            stop = start + width
-            largest = splat(x, -inf)
-            for i in range(start, stop, lanes(x)):
-                logits = load_up_to(x, i, stop - i, -inf)
-                largest = where(logits > largest, logits, largest)
-            shift, total = max_lanes(largest), splat(x, 0)
-            for i in range(start, stop, lanes(x)):
-                powers = exp_of_negative(load_up_to(x, i, stop - i, -inf) - shift)
-                store_up_to(y, i, stop - i, powers)
-                total += powers
-            scale = 1 / splat(x, sum_lanes(total))
-            for i in range(start, stop, lanes(x)):
-                store_up_to(y, i, stop - i, load_up_to(y, i, stop - i, 0) * scale)
-
-
-@kernel
-def _softmax_gradient_rows(
-    cuts: Array, counter: Array, dx: Array, y: Array, dy: Array, width: int
-) -> None:
-    while True:
-        piece = claim(counter)
-        if piece >= len(cuts) - 1:
-            return
-        for start in range(cuts[piece] * width, cuts[piece + 1] * width, width):
-            stop, total = start + width, splat(y, 0)
-            for i in range(start, stop, lanes(y)):
-                total += load_up_to(y, i, stop - i, 0) * load_up_to(dy, i, stop - i, 0)
-            mean = sum_lanes(total)
-            for i in range(start, stop, lanes(y)):
-                centred = load_up_to(dy, i, stop - i, 0) - mean
-                store_up_to(dx, i, stop - i, load_up_to(y, i, stop - i, 0) * centred)
+    return load_up_to(row, index, count) if step else broadcast(row, 0)

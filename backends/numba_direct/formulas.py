@@ -2,17 +2,8 @@
 
 from math import factorial, log
 
-from .jit import inline
-from .vectors import (
-    Vector,
-    absolute,
-    copy_sign,
-    nearest_whole,
-    power_of_two,
-    precision,
-    splat,
-    where,
-)
+from ..simd.jit import inline
+from ..simd.vectors import Vector, absolute, copy_sign, nearest_whole, power_of_two, precision, splat, where
 
 # ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
 LN2_HIGH, LN2_LOW = 355 / 512, -2.1219444005469058e-4
@@ -52,6 +43,11 @@ def tanh(x: Vector) -> Vector:
 def sigmoid(x: Vector) -> Vector:
     power = exp_of_negative(copy_sign(x, splat(x, -1)))
     return where(x < 0, power, 1) / (1 + power)
+
+
+@inline
+def copy(x: Vector) -> Vector:
+    return x
 
 
 @inline

@@ -3,8 +3,8 @@
 matrices    the three transforms, derived from their interpolation points
 patches     where each patch of the input and of the output lies
 transforms  the input and output transforms, on vectors
-filters     the transform of the weights, packed for the inner kernel
-sweep       the loop nest, around the direct backend's inner kernel
+filters     the transform of the weights, packed for the microkernel
+loop_nest   those, around the shared microkernel
 backend     which patch size to use, and when to fall back
 """
 

@@ -12,12 +12,12 @@ from convref.dtypes import Array
 from convref.geometry import Shape
 
 from ..numba_direct import NumbaBackend
-from ..numba_direct.host import lane_count
-from ..numba_direct.memory import round_up
+from ..simd.host import lane_count
+from ..simd.memory import round_up
 from .filters import HEIGHT, transform_filters
 from .matrices import POINTS, TAPS
 from .patches import place_patches
-from .sweep import correlate
+from .loop_nest import correlate
 
 # These keep scratch within the limit. F(4×4) makes the weights four times larger.
 MOST_CHANNELS = 1024  # in one group
@@ -29,6 +29,7 @@ class WinogradBackend(NumbaBackend):
     """F(2×2, 3×3) or F(4×4, 3×3) for the forward pass and dx, with stride and dilation 1."""
 
     accuracy = "normwise"
+    takes_channels_last = False
 
     def algorithm(self, geometry: Geometry) -> str:
         return _name(patch_size(geometry, backward=False))

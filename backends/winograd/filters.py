@@ -1,25 +1,24 @@
-"""G w Gᵀ for every filter, packed in the order that the inner kernel reads it."""
+"""G w Gᵀ for every filter, packed in the order that the microkernel reads it."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from convref.dtypes import Array, DType
 from convref.geometry import ceil_div
 
-from ..numba_direct.jit import kernel
-from ..numba_direct.memory import flat_input, load_up_to, store_up_to
-from ..numba_direct.schedule import claim, run_on_threads, useful_threads
-from ..numba_direct.tiles import SUMS
-from ..numba_direct.vectors import lanes, load_splat, registers, splat, tail
+from ..simd.jit import callee
+from ..simd.memory import load_up_to, store_up_to
+from ..simd.microkernel import MOST_SUMS
+from ..simd.team import Loop
+from ..simd.vectors import broadcast, lanes, registers, splat, tail
 from .matrices import POINTS, TAPS, derive
 
-# The inner kernel's tile. Each block of WIDTH vectors of patches reads all the weights, so wide
+# The microkernel's tile. Each block of WIDTH vectors of patches reads all the weights, so wide
 # is good. A *panel* holds the weights of HEIGHT target channels.
-WIDTH = 4 if SUMS >= 24 else 3
-HEIGHT = SUMS // WIDTH
+WIDTH = 4 if MOST_SUMS >= 24 else 3
+HEIGHT = MOST_SUMS // WIDTH
 ALL_TAPS = TAPS * TAPS
-SQUARE = tuple(range(TAPS)), tuple(range(TAPS))
 
 
 def transform_filters(w: Array, groups: int, m: int, backward: bool, threads: int) -> Array:
@@ -33,13 +32,15 @@ def transform_filters(w: Array, groups: int, m: int, backward: bool, threads: in
         outputs, inputs, steps = inputs, outputs, steps[::-1]
     matrix = _both_axes(m, backward, w.dtype)
     filters = np.empty((groups, ceil_div(outputs, HEIGHT), (m + 2) ** 2, inputs, HEIGHT), w.dtype)
-    shared = filters.ravel(), flat_input(w), matrix, groups, outputs, inputs, *steps
-
-    def work(counter: Array) -> None:
-        _transform_panels(*shared, counter, np.empty(ALL_TAPS * inputs * HEIGHT, w.dtype))
-
-    run_on_threads(work, useful_threads(threads, filters.size))
+    loop = _loop(groups * filters.shape[1], filters.size, w.dtype, threads)
+    scratch = np.empty((loop.workers, ALL_TAPS * inputs * HEIGHT), w.dtype)
+    loop(filters.ravel(), w.ravel(), matrix, groups, outputs, inputs, *steps, scratch)
     return filters
+
+
+@lru_cache(maxsize=128)
+def _loop(panels: int, work: int, dtype: DType, threads: int) -> Loop:
+    return Loop(_transform_panels, panels, work, threads)
 
 
 @cache
@@ -49,8 +50,11 @@ def _both_axes(m: int, turned: bool, dtype: DType) -> Array:
     return np.kron(matrix, matrix).astype(dtype).ravel()
 
 
-@kernel
+@callee
 def _transform_panels(
+    worker: int,
+    first: int,
+    stop: int,
     filters: Array,
     w: Array,
     matrix: Array,
@@ -59,30 +63,26 @@ def _transform_panels(
     inputs: int,
     output_step: int,
     input_step: int,
-    counter: Array,
-    taps: Array,
+    scratch: Array,
 ) -> None:
     """Copy each panel's weights to `taps` (9, I, HEIGHT), and multiply the matrix by that."""
     panels, entries, length = ceil_div(outputs, HEIGHT), len(matrix) // ALL_TAPS, inputs * HEIGHT
-    vectors = registers(w, SQUARE)
-    while True:
-        number = claim(counter)
-        if number >= groups * panels:
-            return
+    vectors, taps = registers(w), scratch[worker]
+    for number in range(first, stop):
         group, panel = divmod(number, panels)
         for c in range(inputs):
             for r in range(HEIGHT):
                 o = panel * HEIGHT + r
-                first = group * (len(w) // groups) + min(o, outputs - 1) * output_step
-                weights, packed = tail(w, first + c * input_step), tail(taps, c * HEIGHT + r)
+                start = group * (len(w) // groups) + min(o, outputs - 1) * output_step
+                weights, packed = tail(w, start + c * input_step), tail(taps, c * HEIGHT + r)
                 for k in range(ALL_TAPS):
                     packed[np.uint64(k * length)] = weights[k] if o < outputs else 0
 
         for p in range(0, length, lanes(w)):
             for k in range(ALL_TAPS):
-                vectors[k] = load_up_to(taps, k * length + p, length - p, 0)
+                vectors[k] = load_up_to(taps, k * length + p, length - p)
             for e in range(entries):
                 total = splat(w, 0)
                 for k in range(ALL_TAPS):
-                    total += load_splat(matrix, e * ALL_TAPS + k) * vectors[k]
+                    total += broadcast(matrix, e * ALL_TAPS + k) * vectors[k]
                 store_up_to(filters, (number * entries + e) * length + p, length - p, total)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from convref.dtypes import Array
 from convref.geometry import Shape, ceil_div
 
-from ..numba_direct.jit import routine
+from ..simd.jit import routine
 
 # A *strip* is the part of one row of patches that is in the block. Its fields are:
 #   index   where it starts in the lines

@@ -6,27 +6,16 @@ Each is two passes, one for each axis:
     image  <-- down --  lines  <-- across --  sums
 
 *Down* combines whole rows, so a lane is a column, and it is also the copy from or to the array.
-*Across* combines the cells of a row, so it deals them out first, and a lane is a patch.
+*Across* combines the cells of a row, so it deinterleaves them first, and a lane is a patch.
 """
 
 from typing import Any
 
 from convref.dtypes import Array
 
-from ..numba_direct.jit import inline
-from ..numba_direct.memory import load_up_to, store_up_to
-from ..numba_direct.vectors import (
-    Vector,
-    lanes,
-    load,
-    load_dealt,
-    prefetch,
-    registers,
-    splat,
-    store,
-    store_interleaved,
-    where,
-)
+from ..simd.jit import inline
+from ..simd.memory import load_up_to, store_up_to
+from ..simd.vectors import Vector, lanes, load, load_deinterleaved, prefetch, registers, splat, store, store_interleaved, where
 from .patches import Images
 
 # The entries are compile-time constants, so zeros cost nothing and ones need no multiplication.
@@ -38,7 +27,7 @@ def inputs_down(
     lines: Array, pitch: int, channel: Array, images: Images, strips: Array, matrix: Constants
 ) -> None:
     """lines = Bᵀ rows. A strip's last vector spills over, and the next strip writes on top."""
-    n, rows = len(matrix), registers(lines, (matrix, (0,)))
+    n, rows = len(matrix), registers(lines)
     for s in range(len(strips)):
         index, cell, length = strips[s, 0], strips[s, 1], strips[s, 2]
         top, bottom = strips[s, 3], strips[s, 4]
@@ -48,7 +37,7 @@ def inputs_down(
                 rows[i] = splat(lines, 0)
                 if top <= i < bottom:
                     at = cell + i * images.width + done
-                    rows[i] = load_up_to(channel, at, length - done, 0)
+                    rows[i] = load_up_to(channel, at, length - done)
                     prefetch(channel, at + images.height * images.width)  # the next channel
             for i in range(n):
                 store(lines, i * pitch + index + done, _combine(matrix[i], rows))
@@ -64,16 +53,16 @@ def inputs_across(
     inside: Array,
     inside_pitch: int,
     matrix: Constants,
-    hands: Any,
+    ways: Any,
 ) -> None:
-    """values[i, j] = (lines B)[i, j], for a vector of patches. Only `len(hands)` is used."""
-    m, n, cells = len(hands), len(matrix), registers(lines, (matrix, (0,)))
+    """values[i, j] = (lines B)[i, j], for a vector of patches. Only `len(ways)` is used."""
+    m, n, cells = len(ways), len(matrix), registers(lines)
     for i in range(n):
-        # Dealing from cell 2 gives columns 2 to m + 1, of which the last two are kept. Dealing
+        # Loading from cell 2 gives columns 2 to m + 1, of which the last two are kept. Loading
         # from cell 0 then gives the first m.
-        load_dealt(cells, lines, i * line_pitch + 2, hands)
+        load_deinterleaved(cells, lines, i * line_pitch + 2, ways)
         cells[m], cells[m + 1] = cells[m - 2], cells[m - 1]
-        load_dealt(cells, lines, i * line_pitch, hands)
+        load_deinterleaved(cells, lines, i * line_pitch, ways)
         for j in range(n):
             cells[j] = where(load(inside, j * inside_pitch) > 0, cells[j], 0)
         for j in range(n):
@@ -86,7 +75,7 @@ def outputs_across(
 ) -> None:
     """lines = sums A, for a vector of patches."""
     m, n = len(matrix), len(matrix[0])
-    row, cells = registers(sums, (matrix[0], (0,))), registers(sums, (matrix, (0,)))
+    row, cells = registers(sums), registers(sums)
     for i in range(n):
         for j in range(n):
             row[j] = load(sums, (i * n + j) * sum_pitch)
@@ -107,21 +96,21 @@ def outputs_down(
 ) -> Vector:
     """rows = Aᵀ lines + bias. Return zeros, with a NaN among them if a result is not finite."""
     m, n = len(matrix), len(matrix[0])
-    rows, alarm = registers(lines, (matrix[0], (0,))), splat(lines, 0)
+    rows, nans = registers(lines), splat(lines, 0)
     for s in range(len(strips)):
         index, cell, length, bottom = strips[s, 0], strips[s, 1], strips[s, 2], strips[s, 4]
         done = 0
         while done < length:
             for i in range(n):
-                rows[i] = load_up_to(lines, i * pitch + index + done, length - done, 0)
+                rows[i] = load_up_to(lines, i * pitch + index + done, length - done)
             for i in range(m):
                 if i < bottom:
                     at, results = cell + i * images.width + done, _combine(matrix[i], rows) + bias
                     store_up_to(channel, at, length - done, results)
                     prefetch(channel, at + images.height * images.width)
-                    alarm += results * 0
+                    nans += results * 0
             done += lanes(lines)
-    return alarm
+    return nans
 
 
 @inline

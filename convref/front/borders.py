@@ -11,10 +11,9 @@ from .arrays import Arrays
 
 def add_border(arrays: Arrays, x: Any, border: Pads, mode: str) -> Any:
     """Return x (N, C, *size) with cells repeated around its spatial axes."""
-    is_narrow = all(max(pair) < size for pair, size in zip(border, x.shape[2:]))
-    if is_narrow and isinstance(x, np.ndarray):
-        return arrays.xp.pad(x, ((0, 0), (0, 0), *border), mode=mode)
-    # `pad` builds a wide border piece by piece, and JAX's slices the batch, which may be sharded.
+    if isinstance(x, np.ndarray):
+        return _add_in_place(x, border, mode)
+    # JAX's own `pad` slices the batch, which may be sharded.
     for axis, (before, after) in enumerate(border, start=2):
         size = x.shape[axis]
         cells = repeated_cells(np.r_[-before:0, size : size + after], size, mode)
@@ -22,6 +21,20 @@ def add_border(arrays: Arrays, x: Any, border: Pads, mode: str) -> Any:
         tail = [arrays.xp.take(x, cells[before:], axis)] if after else []
         x = arrays.xp.concatenate([*head, x, *tail], axis)
     return x
+
+
+def _add_in_place(x: Array, border: Pads, mode: str) -> Array:
+    """Copy x once, into an array that keeps its order in memory, and fill the border from that."""
+    sizes = x.shape[2:]
+    padded = np.empty_like(x, shape=(*x.shape[:2], *[n + sum(pair) for n, pair in zip(sizes, border)]))
+    filled = [slice(before, before + n) for n, (before, _) in zip(sizes, border)]
+    padded[:, :, *filled] = x
+    for axis, (size, (before, after)) in enumerate(zip(sizes, border)):
+        filled[axis] = slice(None)
+        lines = padded[:, :, *filled].swapaxes(0, 2 + axis)
+        for cells in (np.arange(-before, 0), np.arange(size, size + after)):
+            lines[cells + before] = lines[repeated_cells(cells, size, mode) + before]
+    return padded
 
 
 def fold_border(arrays: Arrays, dx: Any, border: Pads, mode: str) -> Any:

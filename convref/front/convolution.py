@@ -34,14 +34,14 @@ class CheckedCall:
         compute: What the kernels compute in.
     """
 
-    def __init__(self, arrays: Arrays, options: FrozenOptions, **values: Any) -> None:
-        """Take x, w, and either a bias or None, or dy."""
+    def __init__(self, arrays: Arrays, as_they_lie: bool, options: FrozenOptions, **values: Any) -> None:
+        """Take x, w, and either a bias or None, or dy. `as_they_lie` is `takes_channels_last`."""
         if values.get("bias", 0) is None:
             del values["bias"]
-        self.arrays = arrays
+        self.arrays, self._as_they_lie = arrays, as_they_lie
         self.operands = {name: arrays.operand(name, value) for name, value in values.items()}
         self.shapes = {name: each.array.shape for name, each in self.operands.items()}
-        self.plan = plan = plan_convolution(self.shapes["x"], self.shapes["w"], options)
+        self.plan = plan = plan_convolution(self.shapes["x"], self.shapes["w"], options, as_they_lie)
         self.geometry = plan.geometry
         check_bias(self.operands.get("bias"), plan.result_shape[1])
         if self.shapes.get("dy", plan.y_shape) != plan.y_shape:
@@ -55,17 +55,21 @@ class CheckedCall:
         check_size(*plan.largest, self.compute)
 
     def array(self, name: str) -> Any:
-        """Return an operand channels first, contiguous and in the compute dtype, or else None."""
-        if name not in self.operands:
-            return None
-        array = self.operands[name].array
-        if name != "bias":
-            array = (self.plan.w_order if name == "w" else self.plan.x_order).to_kernel(array)
-        return self.arrays.contiguous(array, self.compute)
+        """Return an operand in the kernels' form, or None if the call has none of this name."""
+        return self.converted(name, self.operands[name].array) if name in self.operands else None
 
-    def padded_x(self) -> Any:
-        """Return x with the cells that the geometry counts, and the caller did not give."""
-        x, plan = self.array("x"), self.plan
+    def converted(self, name: str, array: Any) -> Any:
+        """Return an array with the kernels' axes, contiguous and in the compute dtype."""
+        if name == "bias":
+            return self.arrays.contiguous(array, self.compute)
+        order = self.plan.w_order if name == "w" else self.plan.x_order
+        if self._as_they_lie if name == "w" else self.geometry.channels_last:
+            return order.to_kernel(self.arrays.contiguous(array, self.compute))
+        return self.arrays.contiguous(order.to_kernel(array), self.compute)
+
+    def padded(self, x: Any) -> Any:
+        """Add to the kernels' x the cells that the geometry counts, and the caller did not give."""
+        plan = self.plan
         if plan.border:
             x = self.arrays.apply_border(add_border, x, plan.border, plan.padding_mode)
         elif plan.transposed and x.shape != self.geometry.y_shape:
@@ -73,7 +77,7 @@ class CheckedCall:
             x = self.arrays.xp.pad(x, [(0, n - m) for n, m in zip(self.geometry.y_shape, x.shape)])
         else:
             return x
-        return self.arrays.contiguous(x, self.compute)
+        return self.converted("x", plan.x_order.to_caller(x))
 
     def check_out(self, out: Any) -> None:
         """Refuse an `out=` that cannot hold y."""
@@ -92,9 +96,9 @@ def convolve(kernel: Kernel, call: CheckedCall, out: Any) -> Any:
     if geometry.is_empty:
         y = call.arrays.xp.zeros(call.plan.result_shape, call.compute)
     elif call.plan.transposed:
-        y = kernel(call.padded_x(), call.array("w"), geometry)
+        y = kernel(call.padded(call.array("x")), call.array("w"), geometry)
     else:
-        return call.deliver(kernel(call.padded_x(), call.array("w"), bias, geometry), out)
+        return call.deliver(kernel(call.padded(call.array("x")), call.array("w"), bias, geometry), out)
     if bias is not None:
         y += bias.reshape(1, len(bias), *[1] * geometry.ndim)  # y is fresh; JAX arrays rebind
     return call.deliver(y, out)
@@ -115,9 +119,10 @@ def gradients(
 
     dy, results = call.array("dy"), {}
     if "w" in outs and not geometry.is_empty:
-        factors = (dy, call.padded_x()) if plan.transposed else (call.padded_x(), dy)
-        results["w"] = plan.w_order.to_caller(dw_kernel(*factors, geometry))
-        del factors  # x may be a copy, and dx needs the room
+        x = call.padded(call.array("x"))
+        dw = dw_kernel(dy, x, geometry) if plan.transposed else dw_kernel(x, dy, geometry)
+        results["w"] = plan.w_order.to_caller(dw)
+        del x  # it may be a copy, and dx needs the room
     if "x" in outs and not geometry.is_empty:
         if plan.transposed:
             dx = dx_kernel(dy, call.array("w"), None, geometry)
@@ -128,6 +133,8 @@ def gradients(
             dx = arrays.apply_border(fold_border, dx, plan.border, plan.padding_mode)
         results["x"] = plan.x_order.to_caller(dx)
     if "bias" in outs and dy.size:
+        if geometry.channels_last:  # each position is then a sample, which is channels first too
+            dy = np.moveaxis(dy, 1, -1).reshape(-1, dy.shape[1], 1)
         results["bias"] = db_kernel(dy)
 
     delivered = {}

@@ -1,53 +1,115 @@
-"""The front end of the operations that keep their operands' shape: activations and arithmetic."""
+"""The path of the operations that keep their operands' shape: activations and arithmetic."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..dtypes import compute_dtype
+from ..dtypes import DType, Operand, compute_dtype
 from ..geometry import Shape
 from .arrays import Arrays, check_size
 from .options import freeze
 
-EVERY_ENTRY = object()  # in place of an axis, for operations that have none
+ARITHMETIC = ("add", "multiply")
+MOST_SHORTCUTS = 256
+_NUMPY_ARRAYS = Arrays()
+
+
+def operand_names(operation: str) -> tuple[str, ...]:
+    """Return the names of an operation's array arguments."""
+    if operation in ARITHMETIC:
+        return ("a", "b")
+    return ("y", "dy") if operation.endswith("_gradient") else ("x",)
 
 
 @np.errstate(all="ignore")
 def apply(
-    arrays: Arrays,
-    kernel: Callable[..., Any],
-    values: dict[str, Any],
-    out: Any,
-    *,
-    broadcast: bool = False,
-    axis: Any = EVERY_ENTRY,
+    kernel: Callable[..., Any], arrays: Arrays, operation: str, values: tuple[Any, ...], out: Any, axis: Any
 ) -> Any:
-    """Call a kernel on arrays of one shape and dtype, with `axis`, if any, moved last."""
-    xp = arrays.xp
-    operands = [arrays.operand(name, value) for name, value in values.items()]
-    inputs = [operand.array for operand in operands]
-    shape = _common_shape(dict(zip(values, (array.shape for array in inputs))), broadcast)
-    dtype = arrays.result_dtype(*operands)
-    compute = compute_dtype(dtype)
-    check_size("the result", shape, compute)
-    axis = None if axis is EVERY_ENTRY else _check_axis(axis, shape)
+    """Call a kernel on arrays of one shape and dtype, with softmax's axis moved last."""
+    operands, shape, dtype, axis = _check(arrays, operation, values, axis)
+    inputs, compute = [operand.array for operand in operands], compute_dtype(dtype)
     if out is not None:
         arrays.check_out("out", out, shape, dtype)
 
     if 0 in shape:
-        result = xp.zeros(shape, compute)
-    elif axis is not None:
+        result = arrays.xp.zeros(shape, compute)
+    elif operation.startswith("softmax"):
         rows = [arrays.contiguous(array.swapaxes(axis, -1), compute) for array in inputs]
         result = kernel(*rows).swapaxes(axis, -1)
     else:
-        kernel_shape = shape or (1,)
+        full = shape or (1,)
         inputs = [arrays.contiguous(array, compute) for array in inputs]
-        inputs = [
-            a if a.shape == kernel_shape else xp.broadcast_to(a, kernel_shape) for a in inputs
-        ]
+        inputs = [a if a.shape == full else arrays.xp.broadcast_to(a, full) for a in inputs]
         result = kernel(*inputs).reshape(shape)
     return arrays.deliver(result, dtype, out)
+
+
+class Shortcuts:
+    """The calls that a backend's `_elementwise` runs. Each kind of call is checked only once."""
+
+    def __init__(self) -> None:
+        self._known: dict[Any, tuple[Callable[..., None], Shape, DType, bool] | None] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shortcuts, ()
+
+    def apply(
+        self, planner: Callable[..., Any], operation: str, values: tuple[Any, ...], out: Any, axis: Any
+    ) -> Any:
+        """Return the result, or None if the call needs the usual path."""
+        key = [operation, axis if type(axis) is int else None]
+        for value in values:
+            key += (value.shape, value.dtype) if type(value) is np.ndarray else (type(value),)
+        try:
+            shortcut = self._known[tuple(key)]
+        except KeyError:
+            if len(self._known) > MOST_SHORTCUTS:
+                self._known.clear()
+            shortcut = self._known[tuple(key)] = _shortcut(planner, operation, values, axis)
+        if shortcut is None:
+            return None
+        run, shape, dtype, has_scalar = shortcut
+        if has_scalar:
+            values = _with_scalars_as_arrays(operation, values, dtype)
+        if out is not None:
+            _NUMPY_ARRAYS.check_out("out", out, shape, dtype)
+        is_safe = type(out) is np.ndarray and out.flags.carray and not any(
+            value is not out and np.may_share_memory(value, out) for value in values
+        )
+        result = out if is_safe else np.empty(shape, dtype)
+        run(result, *values)
+        return result if out is None or is_safe else _NUMPY_ARRAYS.deliver(result, dtype, out)
+
+
+def _shortcut(planner: Callable[..., Any], operation: str, values: tuple[Any, ...], axis: Any) -> Any:
+    """Plan a call whose operands are Python numbers, or arrays of the result's dtype."""
+    if type(axis) is not int or not all(type(each) in (np.ndarray, int, float) for each in values):
+        return None
+    operands, shape, dtype, axis = _check(_NUMPY_ARRAYS, operation, values, axis)
+    if 0 in shape or any(each.array.dtype != dtype for each in operands if not each.weak):
+        return None
+    dtypes = [compute_dtype(dtype) if each.weak else dtype for each in operands]
+    run = planner(operation, tuple(each.array.shape for each in operands), (dtype, *dtypes), axis)
+    return run and (run, shape, dtype, any(each.weak for each in operands))
+
+
+@np.errstate(all="ignore")
+def _with_scalars_as_arrays(operation: str, values: tuple[Any, ...], dtype: DType) -> tuple[Any, ...]:
+    operands = map(_NUMPY_ARRAYS.operand, operand_names(operation), values)
+    return tuple(a.astype(compute_dtype(dtype)) if weak else a for a, weak in operands)
+
+
+def _check(
+    arrays: Arrays, operation: str, values: tuple[Any, ...], axis: Any
+) -> tuple[list[Operand], Shape, DType, int]:
+    """Return the operands, the result's shape and dtype, and the axis."""
+    names = operand_names(operation)
+    operands = list(map(arrays.operand, names, values))
+    shapes = {name: each.array.shape for name, each in zip(names, operands)}
+    shape, dtype = _common_shape(shapes, operation in ARITHMETIC), arrays.result_dtype(*operands)
+    check_size("the result", shape, compute_dtype(dtype))
+    return operands, shape, dtype, _check_axis(axis, shape) if operation.startswith("softmax") else -1
 
 
 def _common_shape(shapes: dict[str, Shape], broadcast: bool) -> Shape:

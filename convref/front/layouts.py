@@ -26,6 +26,12 @@ class AxisOrder:
         """The kernel's axis for each of the caller's."""
         return tuple(self.axes.index(axis) for axis in range(len(self.axes)))
 
+    @cached_property
+    def is_channels_last(self) -> bool:
+        """Whether this is NHWC, HWC or the like, at any rank."""
+        *others, last = range(len(self.axes))
+        return self.axes == ((last, *others) if self.lacks_batch else (0, last, *others[1:]))
+
     def kernel_shape(self, shape: Shape) -> Shape:
         """Return the shape that a kernel sees for a caller's shape."""
         return (1,) * self.lacks_batch + tuple(shape[axis] for axis in self.axes)

@@ -1,11 +1,10 @@
 """SIMD vectors for Numba: a type that fills one register, and the few instructions we need.
 
-The rest of the package can be read without this file. A vector holds `lanes(array)` numbers;
+A vector holds `lanes(array)` numbers;
 `+ - * / < <= >` work lane by lane, also with a plain number on one side, and `a * b + c`
 becomes one fused instruction.
 
-Each intrinsic below is called at compile time with its arguments' *types*. It returns a
-signature and a function that emits LLVM instructions.
+Numba has no float16, so a uint16 array stands for one. It is loaded and stored as float32.
 """
 
 import operator
@@ -15,13 +14,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from .host import VECTOR_BITS
-from .jit import CHECK_BOUNDS
+from .jit import CHECK_BOUNDS, Emitter, instruction
 
 Vector = Any  # in annotations: a value of VectorType, which exists only in compiled code
-Emitter = Callable[[Any, Any, Any, Any], Any]
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -29,8 +27,9 @@ INT32, INT64 = ir.IntType(32), ir.IntType(64)
 class VectorType(types.Type):
     """One register of floats, or the lane-by-lane answers of a comparison between two."""
 
-    def __init__(self, dtype: Any, is_mask: bool = False) -> None:
-        self.dtype, self.lanes = dtype, VECTOR_BITS // dtype.bitwidth
+    def __init__(self, dtype: Any, is_mask: bool = False, lanes: int = 0) -> None:
+        dtype = types.float32 if dtype == types.uint16 else dtype
+        self.dtype, self.lanes = dtype, lanes or VECTOR_BITS // dtype.bitwidth
         number = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
         self.llvm = ir.VectorType(ir.IntType(1) if is_mask else number, self.lanes)
         self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
@@ -42,11 +41,6 @@ class VectorType(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
         super().__init__(manager, vector, vector.llvm)  # type: ignore[no-untyped-call]
-
-
-def instruction(typer: Callable[..., tuple[Any, Emitter]]) -> Any:
-    """Declare a function that compiled code can call, from the LLVM instructions that it emits."""
-    return intrinsic(typer)
 
 
 def _call(builder: Any, name: str, result: Any, arguments: list[Any], **flags: Any) -> Any:
@@ -72,21 +66,56 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
     return _repeat(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
 
 
-def _address(context: Any, builder: Any, kind: Any, values: Any, count: Any) -> Any:
-    """Point at `array[index]`, the first two values, where `count` numbers are read or written."""
+def _address(context: Any, builder: Any, kind: Any, values: Any, count: int = 1, mask: Any = None) -> Any:
+    """Point at `array[index]`, the first two values, to use `count` numbers or those in a mask."""
     array, index = values[:2]
     view = context.make_array(kind)(context, builder, array)
     if CHECK_BOUNDS:
-        with builder.if_then(builder.icmp_signed("!=", count, INT64(0))):
-            for end in (index, builder.add(index, builder.sub(count, INT64(1)))):
-                cgutils.do_boundscheck(context, builder, end, view.nitems)
+        bits = ir.IntType(count)(-1) if mask is None else builder.bitcast(mask, ir.IntType(count))
+        bits, no = builder.zext(bits, INT64) if count < 64 else bits, cgutils.false_bit
+        with builder.if_then(builder.icmp_unsigned("!=", bits, INT64(0))):
+            for end in (builder.cttz(bits, no), builder.sub(INT64(63), builder.ctlz(bits, no))):
+                cgutils.do_boundscheck(context, builder, builder.add(index, end), view.nitems)
     return builder.gep(view.data, [index])
 
 
-def _lane_range(builder: Any, first: Any, count: Any, lanes: int) -> Any:
-    first, count = (_repeat(builder, builder.trunc(each, INT32), lanes) for each in (first, count))
-    numbers = ir.VectorType(INT32, lanes)(list(range(lanes)))
-    return builder.icmp_unsigned("<", builder.sub(numbers, first), count)
+def _load(context: Any, builder: Any, array: Any, values: Any, count: int, mask: Any = None) -> Any:
+    """Load `count` numbers; or those in a mask, with zeros for the others."""
+    address = _address(context, builder, array, values, count, mask)
+    stored = ir.VectorType(context.get_data_type(array.dtype), count)
+    address = builder.bitcast(address, stored.as_pointer())
+    if mask is None:
+        numbers = builder.load(address, align=1)
+    else:
+        name = f"llvm.masked.load.{_suffix(array, count)}.p0"
+        numbers = _call(builder, name, stored, [address, INT32(1), mask, stored(None)])
+    if array.dtype == types.uint16:
+        halves = builder.bitcast(numbers, ir.VectorType(ir.HalfType(), count))
+        return builder.fpext(halves, ir.VectorType(ir.FloatType(), count))
+    return numbers
+
+
+def _store(context: Any, builder: Any, array: Any, values: Any, numbers: Any, mask: Any = None) -> None:
+    count = numbers.type.count
+    if array.dtype == types.uint16:
+        halves = builder.fptrunc(numbers, ir.VectorType(ir.HalfType(), count))
+        numbers = builder.bitcast(halves, ir.VectorType(ir.IntType(16), count))
+    address = _address(context, builder, array, values, count, mask)
+    address = builder.bitcast(address, numbers.type.as_pointer())
+    if mask is None:
+        builder.store(numbers, address, align=1)
+    else:
+        name = f"llvm.masked.store.{_suffix(array, count)}.p0"
+        _call(builder, name, ir.VoidType(), [numbers, address, INT32(1), mask])
+
+
+def _suffix(array: Any, count: int) -> str:
+    return f"v{count}{'i' if array.dtype == types.uint16 else 'f'}{array.dtype.bitwidth}"
+
+
+def _mask(builder: Any, bits: Any, count: int) -> Any:
+    bits = builder.trunc(bits, ir.IntType(count)) if count < 64 else bits
+    return builder.bitcast(bits, ir.VectorType(ir.IntType(1), count))
 
 
 # Memory. Arrays are flat and contiguous, and an index is never negative.
@@ -115,19 +144,18 @@ def load(_: Any, array: Any, index: Any) -> tuple[Any, Emitter]:
     vector = VectorType(array.dtype)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        address = _address(context, builder, array, values, INT64(vector.lanes))
-        return builder.load(builder.bitcast(address, vector.llvm.as_pointer()), align=1)
+        return _load(context, builder, array, values, vector.lanes)
 
     return vector(array, types.int64), emit
 
 
 @instruction
-def load_splat(_: Any, array: Any, index: Any) -> tuple[Any, Emitter]:
+def broadcast(_: Any, array: Any, index: Any) -> tuple[Any, Emitter]:
     """Return a vector with `array[index]` in every lane."""
     vector = VectorType(array.dtype)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        number = builder.load(_address(context, builder, array, values, INT64(1)))
+        number = builder.extract_element(_load(context, builder, array, values, 1), INT32(0))
         return _repeat(builder, number, vector.lanes)
 
     return vector(array, types.int64), emit
@@ -138,67 +166,58 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> tuple[Any, Emitter]:
     """Set `array[index : index + lanes]`."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = _address(context, builder, array, values, INT64(vector.lanes))
-        builder.store(values[2], builder.bitcast(address, vector.llvm.as_pointer()), align=1)
+        _store(context, builder, array, values, values[2])
 
     return types.void(array, types.int64, vector), emit
 
 
 @instruction
-def load_masked(
-    _: Any, array: Any, index: Any, count: Any, fill: Any, first: Any
-) -> tuple[Any, Emitter]:
-    """Return `array[index : index + count]` from lane `first` on, with `fill` in the others."""
+def load_masked(_: Any, array: Any, index: Any, step: Any, bits: Any) -> tuple[Any, Emitter]:
+    """Return `array[index + lane * step]` where bit `lane * step` is set, and elsewhere 0.
+
+    The step is a compile-time constant.
+    """
     vector = VectorType(array.dtype)
+    span = vector.lanes * step.literal_value
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        address = _address(context, builder, array, values, values[2])
-        address = builder.gep(address, [builder.neg(values[4])])
-        address = builder.bitcast(address, vector.llvm.as_pointer())
-        mask = _lane_range(builder, values[4], values[2], vector.lanes)
-        others = _as_vector(context, builder, values[3], fill, vector)
-        name = f"llvm.masked.load.{vector.suffix}.p0"
-        return _call(builder, name, vector.llvm, [address, INT32(1), mask, others])
+        numbers = _load(context, builder, array, values, span, _mask(builder, values[3], span))
+        return _pick(builder, numbers, numbers, range(0, span, step.literal_value))
 
-    return vector(array, types.int64, types.int64, fill, types.int64), emit
+    return vector(array, types.int64, step, types.int64), emit
 
 
 @instruction
-def store_masked(_: Any, array: Any, index: Any, count: Any, vector: Any) -> tuple[Any, Emitter]:
-    """Set `array[index : index + count]` from a vector's first lanes."""
+def store_masked(_: Any, array: Any, index: Any, step: Any, bits: Any, vector: Any) -> tuple[Any, Emitter]:
+    """Set the numbers that `load_masked` would read."""
+    span = vector.lanes * step.literal_value
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = _address(context, builder, array, values, values[2])
-        address = builder.bitcast(address, vector.llvm.as_pointer())
-        mask = _lane_range(builder, INT64(0), values[2], vector.lanes)
-        name = f"llvm.masked.store.{vector.suffix}.p0"
-        _call(builder, name, ir.VoidType(), [values[3], address, INT32(1), mask])
+        spread = _pick(builder, values[4], values[4], [i // step.literal_value for i in range(span)])
+        _store(context, builder, array, values, spread, _mask(builder, values[3], span))
 
-    return types.void(array, types.int64, types.int64, vector), emit
+    return types.void(array, types.int64, step, types.int64, vector), emit
 
 
 @instruction
-def load_dealt(_: Any, vectors: Any, array: Any, index: Any, hands: Any) -> tuple[Any, Emitter]:
-    """Deal the numbers from `index` on to `len(hands)` vectors in turn, like cards."""
-    width, count = vectors.dtype.lanes, len(hands)
-    whole = ir.VectorType(vectors.dtype.llvm.element, count * width)
+def load_deinterleaved(_: Any, vectors: Any, array: Any, index: Any, ways: Any) -> tuple[Any, Emitter]:
+    """Set `vectors[i]` to `array[index + i :: len(ways)]`, for each i below `len(ways)`."""
+    count = len(ways)
+    span = count * vectors.dtype.lanes
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = _address(context, builder, array, values[1:], INT64(whole.count))
-        numbers = builder.load(builder.bitcast(address, whole.as_pointer()), align=1)
+        numbers = _load(context, builder, array, values[1:], span)
         for i in range(count):
-            hand = _pick(builder, numbers, numbers, range(i, whole.count, count))
-            builder.store(hand, builder.gep(values[0], [INT64(i)]))
+            picked = _pick(builder, numbers, numbers, range(i, span, count))
+            builder.store(picked, builder.gep(values[0], [INT64(i)]))
 
-    return types.void(vectors, array, types.int64, hands), emit
+    return types.void(vectors, array, types.int64, ways), emit
 
 
 @instruction
-def store_interleaved(
-    _: Any, array: Any, index: Any, vectors: Any, phases: Any
-) -> tuple[Any, Emitter]:
-    """Store lane 0 of `len(phases)` vectors, then their lane 1, and so on. They are 2, 4 or 8."""
-    width, count = vectors.dtype.lanes, len(phases)
+def store_interleaved(_: Any, array: Any, index: Any, vectors: Any, ways: Any) -> tuple[Any, Emitter]:
+    """Store lane 0 of `len(ways)` vectors, then their lane 1, and so on. They are 2 or 4."""
+    width, count = vectors.dtype.lanes, len(ways)
     order = [i * width + lane for lane in range(width) for i in range(count)]
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
@@ -206,11 +225,9 @@ def store_interleaved(
         while len(level) > 2:
             pairs = zip(level[::2], level[1::2])
             level = [_pick(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
-        numbers = _pick(builder, level[0], level[1], order)
-        address = _address(context, builder, array, values, INT64(len(order)))
-        builder.store(numbers, builder.bitcast(address, numbers.type.as_pointer()), align=1)
+        _store(context, builder, array, values, _pick(builder, level[0], level[1], order))
 
-    return types.void(array, types.int64, vectors, phases), emit
+    return types.void(array, types.int64, vectors, ways), emit
 
 
 @instruction
@@ -246,11 +263,11 @@ def transpose(_: Any, vectors: Any) -> tuple[Any, Emitter]:
 
 @instruction
 def tail(_: Any, array: Any, start: Any) -> tuple[Any, Emitter]:
-    """Return `array[start:]`, without a slice's clamping, and without counting a reference."""
+    """Return `array[start:]`, without a slice's clamping. The start is not negative."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         view = context.make_array(array)(context, builder, values[0])
-        view.data = _address(context, builder, array, values, INT64(1))
+        view.data = builder.gep(view.data, [values[1]])
         view.nitems = builder.sub(view.nitems, values[1])
         view.shape = cgutils.pack_array(builder, [view.nitems])
         return view._getvalue()
@@ -259,14 +276,15 @@ def tail(_: Any, array: Any, start: Any) -> tuple[Any, Emitter]:
 
 
 @instruction
-def registers(_: Any, like: Any, tile: Any) -> tuple[Any, Emitter]:
-    """Return room for a tile's vectors. Once the loops over it are unrolled, they are registers."""
-    vector, (rows, columns) = VectorType(like.dtype), tile
+def registers(_: Any, like: Any) -> tuple[Any, Emitter]:
+    """Return room for 32 vectors. Once the loops over them are unrolled, they are registers."""
+    vector = VectorType(like.dtype)
 
     def emit(_: Any, builder: Any, *__: Any) -> Any:
-        return cgutils.alloca_once(builder, vector.llvm, size=len(rows) * len(columns))
+        room = cgutils.alloca_once(builder, ir.ArrayType(vector.llvm, 32))
+        return builder.bitcast(room, vector.llvm.as_pointer())
 
-    return types.CPointer(vector)(like, tile), emit
+    return types.CPointer(vector)(like), emit
 
 
 # Arithmetic
@@ -287,6 +305,17 @@ def where(_: Any, mask: Any, if_true: Any, if_false: Any) -> tuple[Any, Emitter]
 
 
 @instruction
+def fill_outside(_: Any, vector: Any, bits: Any, number: Any) -> tuple[Any, Emitter]:
+    """Keep the lanes whose bit is set, and put a number in the others."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        others = _as_vector(context, builder, values[2], types.float64, vector)
+        return builder.select(_mask(builder, values[1], vector.lanes), values[0], others)
+
+    return vector(vector, types.int64, types.float64), emit
+
+
+@instruction
 def sum_lanes(_: Any, vector: Any) -> tuple[Any, Emitter]:
     """Return the sum of a vector's lanes, added pairwise."""
 
@@ -298,27 +327,17 @@ def sum_lanes(_: Any, vector: Any) -> tuple[Any, Emitter]:
 
 
 @instruction
-def sum_lanes_of_each(_: Any, vectors: Any, tile: Any) -> tuple[Any, Emitter]:
-    """Sum the lanes of each vector of a tile, and pack the totals into its first vectors.
+def widen(_: Any, vector: Any) -> tuple[Any, Emitter]:
+    """Return a vector's lanes in float64, for a long sum. They may take two registers."""
+    wide = VectorType(types.float64, lanes=vector.lanes)
+    return wide(vector), lambda _, builder, __, values: builder.fpext(values[0], wide.llvm)
 
-    One step adds neighbouring lanes of two vectors at once, so it halves their number. That takes
-    far fewer instructions than summing each vector by itself.
-    """
-    width, count = vectors.dtype.lanes, len(tile[0]) * len(tile[1])
-    even, odd = range(0, 2 * width, 2), range(1, 2 * width, 2)
 
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> None:
-        slots = [builder.gep(values[0], [INT64(i)]) for i in range(count)]
-        level = [builder.load(slot) for slot in slots]
-        for _ in range(width.bit_length() - 1):
-            level = [
-                builder.fadd(_pick(builder, a, b, even), _pick(builder, a, b, odd))
-                for a, b in zip(level[::2], level[1::2] + level[-1:])
-            ]
-        for totals, slot in zip(level, slots):
-            builder.store(totals, slot)
-
-    return types.void(vectors, tile), emit
+@instruction
+def narrow(_: Any, like: Any, wide: Any) -> tuple[Any, Emitter]:
+    """Round what `widen` gave to the dtype of the array `like`."""
+    vector = VectorType(like.dtype)
+    return vector(like, wide), lambda _, builder, __, values: builder.fptrunc(values[1], vector.llvm)
 
 
 @instruction
@@ -334,7 +353,7 @@ def max_lanes(_: Any, vector: Any) -> tuple[Any, Emitter]:
 
 @instruction
 def precision(_: Any, vector: Any) -> tuple[Any, Emitter]:
-    """Return 32 or 64, the bits of a vector's or array's numbers, as a compile-time constant."""
+    """Return 32 or 64, the bits of a vector's numbers, as a compile-time constant."""
     return types.int64(vector), lambda *_: INT64(vector.dtype.bitwidth)
 
 
@@ -375,7 +394,8 @@ copy_sign = _llvm_function("copysign", 2)
 def _define_operator(function: Any, build: Callable[..., Any], is_mask: bool = False) -> None:
     def result_type(left: Any, right: Any) -> VectorType | None:
         vector = left if isinstance(left, VectorType) else right
-        return VectorType(vector.dtype, is_mask) if isinstance(vector, VectorType) else None
+        is_vector = isinstance(vector, VectorType)
+        return VectorType(vector.dtype, is_mask, vector.lanes) if is_vector else None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector, sides = signature.return_type, zip(values, signature.args)

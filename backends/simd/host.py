@@ -6,6 +6,9 @@ from pathlib import Path
 
 from llvmlite.binding import get_host_cpu_features
 
+_FEATURES = get_host_cpu_features()
+_IS_ARM = platform.machine().lower() in ("arm64", "aarch64")
+
 
 def _vector_bits() -> int:
     # Any width runs on any processor, since LLVM splits a vector that is too wide.
@@ -13,8 +16,7 @@ def _vector_bits() -> int:
         if forced not in ("128", "256", "512"):
             raise ValueError(f"CONVREF_VECTOR_BITS={forced} must be 128, 256 or 512")
         return int(forced)
-    features = get_host_cpu_features()
-    return 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+    return 512 if _FEATURES.get("avx512f") else 256 if _FEATURES.get("avx") else 128
 
 
 def _level_2_bytes() -> int:
@@ -26,7 +28,9 @@ def _level_2_bytes() -> int:
 
 
 VECTOR_BITS = _vector_bits()
-REGISTERS = 32 if VECTOR_BITS == 512 or platform.machine().lower() in ("arm64", "aarch64") else 16
+REGISTERS = 32 if VECTOR_BITS == 512 or _IS_ARM else 16
+HAS_FREE_MASKS = VECTOR_BITS == 512  # a load or store of some lanes is as fast as one of all
+CONVERTS_FLOAT16 = _IS_ARM or bool(_FEATURES.get("f16c"))
 LEVEL_2_BYTES = _level_2_bytes()
 
 

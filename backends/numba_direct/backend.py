@@ -1,0 +1,160 @@
+"""The `numba` backend's hooks. Each plans a shape once, and hands flat arrays to a loop nest."""
+
+from collections.abc import Callable
+from functools import lru_cache, partialmethod
+from typing import Any
+
+import numpy as np
+
+from convref import Backend, Description, Geometry
+from convref.backend import PreparedKernel
+from convref.dtypes import Array, DType
+from convref.geometry import Shape
+
+from ..numpy_im2col import chunked
+from ..simd import host, peak
+from ..simd.memory import aligned_empty
+from . import elementwise, reductions
+from .arrays import CompiledArrays
+from .dense import Dense
+from .problem import Problem, pose, steps_of
+from .thin import Thin, ThinGradient
+from .weight_gradient import DenseGradient
+from .weights import Weights, as_they_lie, pack
+
+
+class NumbaBackend(Backend):
+    """Register-tiled SIMD kernels, compiled for this processor and cached on disk.
+
+    `winograd` and `fft` extend it, and leave to it what their algorithms do not cover.
+    """
+
+    takes_channels_last = True
+
+    def __init__(self, threads: int | None = None) -> None:
+        super().__init__(threads)
+        self._copies = CompiledArrays(self.threads)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.threads,), {"name": self.name}  # a pickle names no internals
+
+    def describe(self) -> Description:
+        return Description(vector_bits=host.VECTOR_BITS, threads=self.threads)
+
+    def algorithm(self, geometry: Geometry) -> str:
+        return _algorithm(geometry, backward=False)
+
+    def gradient_algorithms(self, geometry: Geometry) -> tuple[str, str]:
+        return _algorithm(geometry, backward=True), _algorithm(geometry, backward=False)
+
+    def run_at_peak(self) -> int:
+        return peak.run_at_peak(self.threads)
+
+    def _arrays(self, *values: object) -> CompiledArrays:
+        return self._copies
+
+    def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+        return self._correlate(x, w, bias, geometry, backward=False)
+
+    def _prepare(self, w: Array, bias: Array | None, groups: int) -> PreparedKernel:
+        offsets, packed = np.zeros(len(w), w.dtype) if bias is None else bias, dict[str, Weights]()
+        return lambda x, geometry: self._correlate(x, w, offsets, geometry, False, packed)
+
+    def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
+        return self._correlate(dy, w, None, geometry, backward=True)
+
+    def _correlate(
+        self, source: Array, w: Array, bias: Array | None, g: Geometry, backward: bool,
+        packed: dict[str, Weights] | None = None,
+    ) -> Array:
+        """Compute y or dx. `packed` keeps the weights in the form that each method takes."""
+        p, strides, fill = _plan(g, backward, source.dtype, self.threads)
+        if fill is None:  # im2col gets one thread, so that results do not depend on the count
+            arrays = np.ascontiguousarray(source), np.ascontiguousarray(w)
+            return chunked.input_gradient(*arrays, g, 1) if backward else chunked.convolve(*arrays, bias, g, 1)
+        weights = None if packed is None else packed.get(p.method)
+        if weights is None:
+            weights = as_they_lie(np.ascontiguousarray(w) if p.method == "rows" else w, g.groups, backward)
+            if packed is not None:
+                packed[p.method] = weights = weights if p.method == "rows" else pack(weights, p, self.threads)
+        target = aligned_empty(g.x_shape if backward else g.y_shape, p.dtype, strides)
+        offsets = np.zeros(target.shape[1], p.dtype) if bias is None else bias
+        fill(target.ravel("K"), self._source(source, p, g), weights, offsets)
+        return target
+
+    def _weight_gradient(self, x: Array, dy: Array, geometry: Geometry) -> Array:
+        p, gradient = _plan_gradient(geometry, x.dtype, self.threads)
+        if gradient is None:
+            return chunked.weight_gradient(*map(np.ascontiguousarray, (x, dy)), geometry, 1)  # type: ignore[call-arg]
+        upstream = dy if p.target_last == geometry.channels_last else self._in_order(dy, p.target_last)
+        return gradient(geometry.w_shape, self._source(x, p, geometry), upstream.ravel("K"))
+
+    def _source(self, source: Array, p: Problem, g: Geometry) -> Array:
+        """Return the source flat, in the layout and with the margins that the problem asks for."""
+        if p.source_last != g.channels_last:
+            source = self._in_order(source, p.source_last)
+        if not p.margins:
+            return source.ravel("K")
+        shape = (*source.shape[:2], *[axis.sources for axis in p.axes])
+        padded = aligned_empty(shape, p.dtype, _strides(shape, p.source_last, p.dtype))
+        padded.fill(0)
+        inside = padded[..., *[slice(before, size - after) for (before, after), size in zip(p.margins, shape[2:])]]
+        inside[...] = source.reshape(inside.shape)
+        return padded.ravel("K")
+
+    def _in_order(self, array: Array, channels_last: bool) -> Array:
+        if channels_last:
+            return np.moveaxis(self._copies.contiguous(np.moveaxis(array, 1, -1), array.dtype), -1, 1)
+        contiguous: Array = self._copies.contiguous(array, array.dtype)
+        return contiguous
+
+    def _bias_gradient(self, dy: Array) -> Array:
+        return reductions.bias_gradient(dy, self.threads)
+
+    def _elementwise(
+        self, operation: str, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], axis: int
+    ) -> Callable[..., None] | None:
+        if np.float16 in dtypes and not host.CONVERTS_FLOAT16:
+            return None
+        return elementwise.plan(operation, shapes, dtypes, axis, self.threads)
+
+    def _by_formula(self, operation: str, *operands: Array) -> Array:
+        """Run an abstract kernel as `_elementwise` does. A broadcast view is not copied."""
+        stored = [a[tuple(slice(None if step else 1) for step in a.strides)] for a in operands]
+        result, shapes = np.empty(operands[0].shape, operands[0].dtype), tuple(a.shape for a in stored)
+        elementwise.plan(operation, shapes, (result.dtype,) * (1 + len(stored)), -1, self.threads)(result, *stored)
+        return result
+
+    _relu = partialmethod(_by_formula, "relu")  # type: ignore[assignment]
+    _tanh = partialmethod(_by_formula, "tanh")  # type: ignore[assignment]
+    _sigmoid = partialmethod(_by_formula, "sigmoid")  # type: ignore[assignment]
+    _softmax = partialmethod(_by_formula, "softmax")  # type: ignore[assignment]
+    _relu_gradient = partialmethod(_by_formula, "relu_gradient")  # type: ignore[assignment]
+    _tanh_gradient = partialmethod(_by_formula, "tanh_gradient")  # type: ignore[assignment]
+    _sigmoid_gradient = partialmethod(_by_formula, "sigmoid_gradient")  # type: ignore[assignment]
+    _softmax_gradient = partialmethod(_by_formula, "softmax_gradient")  # type: ignore[assignment]
+    _add = partialmethod(_by_formula, "add")  # type: ignore[assignment]
+    _multiply = partialmethod(_by_formula, "multiply")  # type: ignore[assignment]
+    _negate = partialmethod(_by_formula, "negate")  # type: ignore[assignment]
+
+
+def _algorithm(g: Geometry, backward: bool) -> str:
+    return "im2col" if pose(g, backward, np.dtype(np.float32)).method == "im2col" else "direct"
+
+
+def _strides(shape: Shape, channels_last: bool, dtype: DType) -> Shape:
+    return tuple(step * dtype.itemsize for step in steps_of(shape, channels_last))
+
+
+@lru_cache(maxsize=256)
+def _plan(g: Geometry, backward: bool, dtype: DType, threads: int) -> tuple[Problem, Shape, Dense | Thin | None]:
+    """Return the problem, the strides of its target, and the loop nest that fills that."""
+    p = pose(g, backward, dtype)
+    strides = _strides(g.x_shape if backward else g.y_shape, p.target_last, dtype)
+    return p, strides, None if p.method == "im2col" else (Thin if p.method == "rows" else Dense)(p, threads)
+
+
+@lru_cache(maxsize=256)
+def _plan_gradient(g: Geometry, dtype: DType, threads: int) -> tuple[Problem, DenseGradient | ThinGradient | None]:
+    p = pose(g, False, dtype)
+    return p, None if p.method == "im2col" else (ThinGradient if p.method == "rows" else DenseGradient)(p, threads)

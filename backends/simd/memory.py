@@ -1,0 +1,91 @@
+"""Aligned arrays, vectors at the end of an array, and copies between layouts."""
+
+from collections.abc import Callable
+from functools import cache
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from convref.dtypes import Array, DType
+from convref.geometry import Shape, ceil_div
+
+from .host import HAS_FREE_MASKS
+from .jit import entry_point, inline, kernel, routine
+from .vectors import Vector, lanes, load, load_masked, registers, splat, store, store_masked, transpose
+
+CACHE_LINE = 64  # bytes
+
+inline(ceil_div)  # so that compiled code can call it
+
+
+def round_up(size: int, block: int) -> int:
+    """Return the next multiple of `block`."""
+    return ceil_div(size, block) * block
+
+
+def aligned_empty(shape: Shape, dtype: DType, strides: Shape | None = None) -> Array:
+    """Return an array that starts on a cache line, so that its vectors straddle none."""
+    buffer = np.empty(prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, buffer, _to_next_line()(buffer), strides)
+
+
+@cache
+def _to_next_line() -> Callable[[Array], Any]:
+    def distance(buffer: Array) -> int:
+        return -np.int64(buffer.ctypes.data) % CACHE_LINE
+
+    return entry_point(kernel(distance), np.empty(0, np.uint8))  # NumPy takes longer to say
+
+
+@inline
+def first_lanes(count: int) -> int:
+    """Return the mask of a vector's first `count` lanes. The count may be any number."""
+    return (1 << min(max(count, 0), 16)) - 1
+
+
+@inline
+def load_up_to(array: Array, index: int, count: int) -> Vector:
+    """Load a vector of which only the first `count` numbers may exist. The others are 0."""
+    if not HAS_FREE_MASKS and count >= lanes(array):
+        return load(array, index)
+    return load_masked(array, index, 1, first_lanes(count))
+
+
+@inline
+def store_up_to(array: Array, index: int, count: int, vector: Vector) -> None:
+    """Store at most the first `count` numbers of a vector."""
+    if not HAS_FREE_MASKS and count >= lanes(array):
+        store(array, index, vector)
+    else:
+        store_masked(array, index, 1, first_lanes(count), vector)
+
+
+@inline
+def clear(array: Array, count: int) -> None:
+    """Set the first `count` numbers to zero."""
+    for i in range(0, count, lanes(array)):
+        store_up_to(array, i, count - i, splat(array, 0))
+
+
+@routine
+def copy_matrix(
+    target: Array, pitch: int, source: Array, row_step: int, column_step: int, rows: int, columns: int
+) -> None:
+    """target[r * pitch + c] = source[r * row_step + c * column_step]. One of the steps is 1."""
+    n = lanes(source)
+    if column_step == 1:
+        for r in range(rows):
+            for c in range(0, columns, n):
+                numbers = load_up_to(source, r * row_step + c, columns - c)
+                store_up_to(target, r * pitch + c, columns - c, numbers)
+        return
+    square = registers(source)
+    for r in range(0, rows, n):
+        for c in range(0, columns, n):
+            for j in range(n):
+                square[j] = load_up_to(source, r + min(c + j, columns - 1) * column_step, rows - r)
+            transpose(square)
+            for i in range(n):
+                if r + i < rows:
+                    store_up_to(target, (r + i) * pitch + c, columns - c, square[i])

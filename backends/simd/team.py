@@ -1,0 +1,216 @@
+"""Sharing a compiled loop between threads, at a cost of about a microsecond.
+
+Waking a thread takes tens of microseconds, and one that waits in Python needs the GIL to go on. So
+a helper waits in compiled code, watching a shared *board* for a function to call. After a moment
+without work it goes to sleep. The calling thread works too, and waits only for helpers that came.
+"""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from convref.dtypes import Array
+from convref.geometry import slices
+from convref.threads import HELPER, usable_cpus
+
+from .jit import Emitter, address, call, emit_call, entry_point, inline, instruction, kernel
+
+# Work is counted in vector instructions.
+WORK_PER_THREAD = 20_000  # repays handing it over
+WORK_PER_WAVE = 50_000_000  # for each thread; Python sees Ctrl-C only between waves
+SPIN_SECONDS = 0.0003
+
+# The board. Fields that are written at different times lie on different cache lines.
+SEATS, FUNCTION, ARGUMENTS, THREADS, STOP, NEXT, DONE, FAILED = 0, 1, 2, 3, 4, 16, 32, 33
+
+INT64 = ir.IntType(64)
+JOB = ir.FunctionType(INT64, [INT64] * 4)  # (arguments, worker, first, stop) -> whether it raised
+
+
+class Loop:
+    """`body(worker, first, stop, *arguments)`, over pieces that together make `range(items)`.
+
+    The body is a `callee`. Its arguments must have the same types at every call.
+
+    Attributes:
+        workers: The most threads that take part. `worker` counts them, to index their scratch.
+    """
+
+    def __init__(self, body: Callable[..., None], items: int, work: int, threads: int) -> None:
+        self.workers = min(useful_threads(threads, work), items)
+        self._waves = slices(items, items * self.workers * WORK_PER_WAVE // max(work, 1) + self.workers)
+        self._body, self._lead, self._address = body, None, 0
+
+    def __call__(self, *arguments: Any) -> None:
+        team = _TEAM
+        if self._lead is None:
+            self._address = address(self._body, 0, 0, 0, *arguments)
+            self._lead = entry_point(_lead, team.board, 0, 0, 0, 0, arguments)
+        # If another call has the helpers, they are busy in any case.
+        if self.workers == 1 or not team.lock.acquire(False):
+            for wave in self._waves:
+                self._lead(team.board, 0, self._address, wave.start, wave.stop, arguments)
+            return
+        try:
+            for wave in self._waves:
+                team.wake(self.workers - 1)
+                self._lead(team.board, self.workers - 1, self._address, wave.start, wave.stop, arguments)
+        finally:
+            team.lock.release()
+
+
+def useful_threads(threads: int, work: int) -> int:
+    """Return how many threads a job repays. More than there are CPUs would wait for each other."""
+    wanted = min(threads, work // WORK_PER_THREAD)
+    return min(wanted, _cpus()) if wanted > 1 else 1
+
+
+_cpus = cache(usable_cpus)
+
+
+class _Team:
+    """The process's helpers: as many as any one call has had work for."""
+
+    def __init__(self) -> None:
+        self.board, self.lock = np.zeros(48, np.int64), threading.Lock()
+        self._size, self._asleep = 0, list[threading.Lock]()
+
+    def wake(self, helpers: int) -> None:
+        while self._asleep and self._size - len(self._asleep) < helpers:
+            self._asleep.pop().release()
+        while self._size < helpers:
+            threading.Thread(target=self._help, args=_spinning(), name=HELPER, daemon=True).start()
+            self._size += 1
+
+    def _help(self, serve: Callable[..., None], spins: int) -> None:
+        alarm = threading.Lock()
+        alarm.acquire()
+        while True:
+            serve(self.board, spins)
+            self._asleep.append(alarm)
+            alarm.acquire()
+
+
+@cache
+def _spinning() -> tuple[Callable[..., None], int]:
+    """Return the helpers' compiled loop, and how many of its turns take `SPIN_SECONDS` here."""
+    empty_board = np.zeros(48, np.int64)
+    serve, start = entry_point(_serve, empty_board, 0), time.perf_counter()
+    serve(empty_board, 200)
+    return serve, int(200 * SPIN_SECONDS / (time.perf_counter() - start)) + 1
+
+
+@kernel
+def _lead(board: Array, helpers: int, body: int, first: int, stop: int, arguments: Any) -> None:
+    if not helpers:
+        call(body, (0, first, stop, *arguments))
+        return
+    board[FUNCTION], board[ARGUMENTS] = _as_job(body, arguments)
+    board[THREADS], board[NEXT], board[STOP] = helpers + 1, first, stop
+    board[DONE] = board[FAILED] = 0
+    _swap(board, SEATS, helpers)
+    _work(board, 0)
+    came, turns = helpers - _swap(board, SEATS, 0), 0
+    while _read(board, DONE) < came:
+        turns += 1
+        if turns > 50_000:  # the system has probably taken a helper's CPU
+            _yield()
+    if board[FAILED]:
+        raise IndexError("index is out of bounds")
+
+
+@kernel
+def _serve(board: Array, spins: int) -> None:
+    idle = 0
+    while idle < spins:
+        seat = _read(board, SEATS)
+        if seat and _replace(board, SEATS, seat, seat - 1):
+            _work(board, seat)
+            _add(board, DONE, 1)
+            idle = 0
+        elif not seat:
+            _yield()
+            idle += 1
+
+
+@inline
+def _work(board: Array, worker: int) -> None:
+    """Claim pieces until none is left. They shrink, so that the threads end together."""
+    while True:
+        size = max((board[STOP] - _read(board, NEXT)) // (2 * board[THREADS]), 1)
+        first = _add(board, NEXT, size)
+        if first >= board[STOP]:
+            return
+        if _run(board[FUNCTION], board[ARGUMENTS], worker, first, min(first + size, board[STOP])):
+            board[FAILED] = 1
+
+
+@instruction
+def _as_job(_: Any, body: Any, arguments: Any) -> tuple[Any, Emitter]:
+    """Return the address of a `JOB` that calls the body, and that of its arguments on our stack."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        saved = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, values))
+        job = ir.Function(builder.module, JOB, builder.module.get_unique_name("job"))
+        job.linkage, inner = "internal", ir.IRBuilder(job.append_basic_block())
+        target, rest = cgutils.unpack_tuple(inner, inner.load(inner.inttoptr(job.args[0], saved.type)))
+        kinds, unpacked = (types.int64,) * 3 + tuple(arguments), cgutils.unpack_tuple(inner, rest)
+        status = emit_call(context, inner, target, kinds, [*job.args[1:], *unpacked])
+        inner.ret(inner.zext(status.is_error, INT64))
+        pair = [builder.ptrtoint(each, INT64) for each in (job, saved)]
+        return context.make_tuple(builder, signature.return_type, pair)
+
+    return types.UniTuple(types.int64, 2)(types.int64, arguments), emit
+
+
+@instruction
+def _run(_: Any, job: Any, saved: Any, worker: Any, first: Any, stop: Any) -> tuple[Any, Emitter]:
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.call(builder.inttoptr(values[0], JOB.as_pointer()), values[1:])
+
+    return types.int64(*[types.int64] * 5), emit
+
+
+@instruction
+def _yield(_: Any) -> tuple[Any, Emitter]:
+    """Let the system run another thread on this CPU, if one is waiting."""
+
+    def emit(_: Any, builder: Any, *__: Any) -> None:
+        name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+        signature = ir.FunctionType(ir.IntType(32), [])
+        builder.call(cgutils.get_or_insert_function(builder.module, signature, name), [])
+
+    return types.void(), emit
+
+
+def _atomic(operation: Callable[..., Any]) -> Any:
+    """Declare `f(board, field, *numbers)`: one step that no other thread can interrupt."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        board = context.make_array(signature.args[0])(context, builder, values[0])
+        field, *numbers = cgutils.unpack_tuple(builder, values[1])
+        return operation(builder, builder.gep(board.data, [field]), *numbers)
+
+    return instruction(lambda _, board, *rest: (types.int64(board, types.StarArgTuple(rest)), emit))
+
+
+_read = _atomic(lambda builder, field: builder.load_atomic(field, "seq_cst", 8))
+_add = _atomic(lambda builder, field, n: builder.atomic_rmw("add", field, n, "seq_cst"))
+_swap = _atomic(lambda builder, field, n: builder.atomic_rmw("xchg", field, n, "seq_cst"))
+_replace = _atomic(  # returns whether the field held the old number
+    lambda builder, field, old, new: builder.zext(
+        builder.extract_value(builder.cmpxchg(field, old, new, "seq_cst"), 1), INT64
+    )
+)
+
+_TEAM = _Team()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_TEAM.__init__)  # threads do not survive a fork

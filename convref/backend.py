@@ -242,7 +242,9 @@ class Backend(ABC):
         return self._apply("negate", (x,), out)
 
     def _check(self, options: FrozenOptions, **values: Any) -> CheckedCall:
-        return CheckedCall(self._arrays(*values.values()), self.takes_channels_last, options, **values)
+        return CheckedCall(
+            self._arrays(*values.values()), self.takes_channels_last, options, **values
+        )
 
     def _apply(self, operation: str, values: tuple[Any, ...], out: Any, axis: Any = -1) -> Array:
         result: Array = self._shortcuts.apply(self._elementwise, operation, values, out, axis)

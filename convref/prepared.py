@@ -84,7 +84,9 @@ class PreparedConvolution:
             array = x
         else:
             w, bias, as_they_lie = self._w, self._bias, self._backend.takes_channels_last
-            call = CheckedCall(self._arrays_for(x, w, bias), as_they_lie, self._options, x=x, w=w, bias=bias)
+            call = CheckedCall(
+                self._arrays_for(x, w, bias), as_they_lie, self._options, x=x, w=w, bias=bias
+            )
             if call.geometry.is_empty:
                 return self._backend.convolve(x, w, bias, out=out, **self._keywords)
             array = call.operands.pop("x").array  # which is not kept

@@ -37,22 +37,35 @@ class CompiledArrays(Arrays):
             return super().contiguous(array, dtype)
         if CONVERTS_FLOAT16 and {array.dtype, dtype} == NARROW_FLOATS:
             source, result = self.contiguous(array, array.dtype), aligned_empty(array.shape, dtype)
-            elementwise.plan("copy", (array.shape,), (dtype, array.dtype), 0, self._threads)(result, source)
+            elementwise.plan("copy", (array.shape,), (dtype, array.dtype), 0, self._threads)(
+                result, source
+            )
             return result
         if array.dtype == dtype and dtype.itemsize >= 4:
             # Is this (N, *rows, *columns) a view of a contiguous (N, *columns, *rows)?
             for split in range(2, array.ndim):
                 stored = array.transpose(0, *range(split, array.ndim), *range(1, split))
                 if stored.flags.c_contiguous:
-                    result, sizes = aligned_empty(array.shape, dtype), (prod(array.shape[1:split]), prod(array.shape[split:]))
-                    _transposing(len(array), *sizes, dtype, self._threads)(result.ravel(), stored.ravel(), *sizes)
+                    result, sizes = (
+                        aligned_empty(array.shape, dtype),
+                        (prod(array.shape[1:split]), prod(array.shape[split:])),
+                    )
+                    _transposing(len(array), *sizes, dtype, self._threads)(
+                        result.ravel(), stored.ravel(), *sizes
+                    )
                     return result
         return super().contiguous(array, dtype)
 
 
 @lru_cache(maxsize=256)
 def _transposing(batch: int, rows: int, columns: int, dtype: DType, threads: int) -> Loop:
-    work = 2 * COPY_COST * batch * max(rows, columns) * ceil_div(min(rows, columns), lane_count(dtype.itemsize))
+    work = (
+        2
+        * COPY_COST
+        * batch
+        * max(rows, columns)
+        * ceil_div(min(rows, columns), lane_count(dtype.itemsize))
+    )
     return Loop(_transpose_strips, batch * ceil_div(max(rows, columns), STRIP), work, threads)
 
 
@@ -64,6 +77,18 @@ def _transpose_strips(
     for item in range(first, stop):
         sample, strip = divmod(item, ceil_div(max(rows, columns), STRIP))
         top, left = (strip * STRIP, 0) if rows > columns else (0, strip * STRIP)
-        height, width = (min(STRIP, rows - top), columns) if rows > columns else (rows, min(STRIP, columns - left))
+        height, width = (
+            (min(STRIP, rows - top), columns)
+            if rows > columns
+            else (rows, min(STRIP, columns - left))
+        )
         to = tail(target, (sample * rows + top) * columns + left)
-        copy_matrix(to, columns, tail(source, (sample * columns + left) * rows + top), 1, rows, height, width)
+        copy_matrix(
+            to,
+            columns,
+            tail(source, (sample * columns + left) * rows + top),
+            1,
+            rows,
+            height,
+            width,
+        )

@@ -65,7 +65,9 @@ class Axis(NamedTuple):
 
     def most_ends(self, lanes: int) -> int:
         """Return a bound on the classes in one phase, without finding them."""
-        ends = [min(ceil_div(cells, self.steps[1] * lanes), 2 * self.taps) for cells in self.margins]
+        ends = [
+            min(ceil_div(cells, self.steps[1] * lanes), 2 * self.taps) for cells in self.margins
+        ]
         return min(1 + sum(ends) + (lanes > 1), self.targets)
 
     @property
@@ -104,17 +106,36 @@ class Axis(NamedTuple):
                 masks = _masks(starts - at, stops - at, lanes, source_step)
                 has, inside = masks != 0, int(_masks(0, count - at, lanes, target_step))
                 its_cells = cells[has] + at * source_step
-                yield AxisClass(phase + at * target_step, stop - start, reaching[has], its_cells, masks[has], inside)
+                yield AxisClass(
+                    phase + at * target_step,
+                    stop - start,
+                    reaching[has],
+                    its_cells,
+                    masks[has],
+                    inside,
+                )
 
 
 def axes_of(g: Geometry, backward: bool) -> tuple[Axis, ...]:
     """Return the axes of the forward pass or of dx. A last one without taps joins the one before."""
     sizes = (g.input_size, g.output_size) if backward else (g.output_size, g.input_size)
     befores = [before for before, _ in g.padding]
-    axes = [Axis(*each, backward) for each in zip(*sizes, g.kernel_size, g.stride, g.dilation, befores)]
+    axes = [
+        Axis(*each, backward) for each in zip(*sizes, g.kernel_size, g.stride, g.dilation, befores)
+    ]
     while len(axes) > 1 and axes[-2].stride == 1 and _is_plain(axes[-1]):
         length, (targets, sources, taps, _, dilation, before, _) = axes.pop().targets, axes.pop()
-        axes.append(Axis(targets * length, sources * length, taps, 1, dilation * length, before * length, backward))
+        axes.append(
+            Axis(
+                targets * length,
+                sources * length,
+                taps,
+                1,
+                dilation * length,
+                before * length,
+                backward,
+            )
+        )
     return tuple(axes)
 
 

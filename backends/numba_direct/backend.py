@@ -64,19 +64,32 @@ class NumbaBackend(Backend):
         return self._correlate(dy, w, None, geometry, backward=True)
 
     def _correlate(
-        self, source: Array, w: Array, bias: Array | None, g: Geometry, backward: bool,
+        self,
+        source: Array,
+        w: Array,
+        bias: Array | None,
+        g: Geometry,
+        backward: bool,
         packed: dict[str, Weights] | None = None,
     ) -> Array:
         """Compute y or dx. `packed` keeps the weights in the form that each method takes."""
         p, strides, fill = _plan(g, backward, source.dtype, self.threads)
         if fill is None:  # im2col gets one thread, so that results do not depend on the count
             arrays = np.ascontiguousarray(source), np.ascontiguousarray(w)
-            return chunked.input_gradient(*arrays, g, 1) if backward else chunked.convolve(*arrays, bias, g, 1)
+            return (
+                chunked.input_gradient(*arrays, g, 1)
+                if backward
+                else chunked.convolve(*arrays, bias, g, 1)
+            )
         weights = None if packed is None else packed.get(p.method)
         if weights is None:
-            weights = as_they_lie(np.ascontiguousarray(w) if p.method == "rows" else w, g.groups, backward)
+            weights = as_they_lie(
+                np.ascontiguousarray(w) if p.method == "rows" else w, g.groups, backward
+            )
             if packed is not None:
-                packed[p.method] = weights = weights if p.method == "rows" else pack(weights, p, self.threads)
+                packed[p.method] = weights = (
+                    weights if p.method == "rows" else pack(weights, p, self.threads)
+                )
         target = aligned_empty(g.x_shape if backward else g.y_shape, p.dtype, strides)
         offsets = np.zeros(target.shape[1], p.dtype) if bias is None else bias
         fill(target.ravel("K"), self._source(source, p, g), weights, offsets)
@@ -86,7 +99,9 @@ class NumbaBackend(Backend):
         p, gradient = _plan_gradient(geometry, x.dtype, self.threads)
         if gradient is None:
             return chunked.weight_gradient(*map(np.ascontiguousarray, (x, dy)), geometry, 1)  # type: ignore[call-arg]
-        upstream = dy if p.target_last == geometry.channels_last else self._in_order(dy, p.target_last)
+        upstream = (
+            dy if p.target_last == geometry.channels_last else self._in_order(dy, p.target_last)
+        )
         return gradient(geometry.w_shape, self._source(x, p, geometry), upstream.ravel("K"))
 
     def _source(self, source: Array, p: Problem, g: Geometry) -> Array:
@@ -98,13 +113,18 @@ class NumbaBackend(Backend):
         shape = (*source.shape[:2], *[axis.sources for axis in p.axes])
         padded = aligned_empty(shape, p.dtype, _strides(shape, p.source_last, p.dtype))
         padded.fill(0)
-        inside = padded[..., *[slice(before, size - after) for (before, after), size in zip(p.margins, shape[2:])]]
+        inside = padded[
+            ...,
+            *[slice(before, size - after) for (before, after), size in zip(p.margins, shape[2:])],
+        ]
         inside[...] = source.reshape(inside.shape)
         return padded.ravel("K")
 
     def _in_order(self, array: Array, channels_last: bool) -> Array:
         if channels_last:
-            return np.moveaxis(self._copies.contiguous(np.moveaxis(array, 1, -1), array.dtype), -1, 1)
+            return np.moveaxis(
+                self._copies.contiguous(np.moveaxis(array, 1, -1), array.dtype), -1, 1
+            )
         contiguous: Array = self._copies.contiguous(array, array.dtype)
         return contiguous
 
@@ -121,8 +141,13 @@ class NumbaBackend(Backend):
     def _by_formula(self, operation: str, *operands: Array) -> Array:
         """Run an abstract kernel as `_elementwise` does. A broadcast view is not copied."""
         stored = [a[tuple(slice(None if step else 1) for step in a.strides)] for a in operands]
-        result, shapes = np.empty(operands[0].shape, operands[0].dtype), tuple(a.shape for a in stored)
-        elementwise.plan(operation, shapes, (result.dtype,) * (1 + len(stored)), -1, self.threads)(result, *stored)
+        result, shapes = (
+            np.empty(operands[0].shape, operands[0].dtype),
+            tuple(a.shape for a in stored),
+        )
+        elementwise.plan(operation, shapes, (result.dtype,) * (1 + len(stored)), -1, self.threads)(
+            result, *stored
+        )
         return result
 
     _relu = partialmethod(_by_formula, "relu")  # type: ignore[assignment]
@@ -147,14 +172,24 @@ def _strides(shape: Shape, channels_last: bool, dtype: DType) -> Shape:
 
 
 @lru_cache(maxsize=256)
-def _plan(g: Geometry, backward: bool, dtype: DType, threads: int) -> tuple[Problem, Shape, Dense | Thin | None]:
+def _plan(
+    g: Geometry, backward: bool, dtype: DType, threads: int
+) -> tuple[Problem, Shape, Dense | Thin | None]:
     """Return the problem, the strides of its target, and the loop nest that fills that."""
     p = pose(g, backward, dtype)
     strides = _strides(g.x_shape if backward else g.y_shape, p.target_last, dtype)
-    return p, strides, None if p.method == "im2col" else (Thin if p.method == "rows" else Dense)(p, threads)
+    return (
+        p,
+        strides,
+        None if p.method == "im2col" else (Thin if p.method == "rows" else Dense)(p, threads),
+    )
 
 
 @lru_cache(maxsize=256)
-def _plan_gradient(g: Geometry, dtype: DType, threads: int) -> tuple[Problem, DenseGradient | ThinGradient | None]:
+def _plan_gradient(
+    g: Geometry, dtype: DType, threads: int
+) -> tuple[Problem, DenseGradient | ThinGradient | None]:
     p = pose(g, False, dtype)
-    return p, None if p.method == "im2col" else (ThinGradient if p.method == "rows" else DenseGradient)(p, threads)
+    return p, None if p.method == "im2col" else (
+        ThinGradient if p.method == "rows" else DenseGradient
+    )(p, threads)

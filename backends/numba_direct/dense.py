@@ -59,17 +59,37 @@ class Blocking(NamedTuple):
 def choose_blocking(p: Problem, most_rows: int, in_place: bool) -> Blocking:
     """Build the tables, and compile the microkernels that they need."""
     panels, lane_by_lane = cut_into_panels(p), p.method == "lane by lane"
-    shape = (p.batch, p.groups * p.outputs if in_place else panels.width, *[a.targets for a in p.axes])
+    shape = (
+        p.batch,
+        p.groups * p.outputs if in_place else panels.width,
+        *[a.targets for a in p.axes],
+    )
     sample_step, _, *cell_steps = steps_of(shape, channels_last=True)
     weight_steps, source_steps = (p.taps * panels.width, panels.width), p.source_steps
     tables = build_tables(
-        p.batch, p.axes, source_steps, (sample_step, *cell_steps), weight_steps, p.channels_per_block, most_rows
+        p.batch,
+        p.axes,
+        source_steps,
+        (sample_step, *cell_steps),
+        weight_steps,
+        p.channels_per_block,
+        most_rows,
     )
     kernels = addresses(panels.width // p.lanes, p.dtype, lane_by_lane)
-    has_more_weights = 2 * panels.count * panels.width * p.inputs * p.taps > p.batch * source_steps[0]
+    has_more_weights = (
+        2 * panels.count * panels.width * p.inputs * p.taps > p.batch * source_steps[0]
+    )
     return Blocking(
-        tables, panels, kernels, source_steps[1], int(lane_by_lane), p.groups * p.outputs, p.positions,
-        p.target_last, in_place, has_more_weights,
+        tables,
+        panels,
+        kernels,
+        source_steps[1],
+        int(lane_by_lane),
+        p.groups * p.outputs,
+        p.positions,
+        p.target_last,
+        in_place,
+        has_more_weights,
     )
 
 
@@ -84,14 +104,21 @@ class Dense:
 
     def __init__(self, p: Problem, threads: int) -> None:
         panels, phases = cut_into_panels(p), int(np.prod([axis.phases for axis in p.axes]))
-        items = ITEMS_PER_THREAD * threads if (threads := useful_threads(threads, p.work)) > 1 else 1
+        items = (
+            ITEMS_PER_THREAD * threads if (threads := useful_threads(threads, p.work)) > 1 else 1
+        )
         for_threads = p.batch * p.positions * panels.count // items
         for_cache = SOURCE_BYTES * p.positions // (p.source_steps[0] * p.dtype.itemsize)
-        rows = max(min(MOST_ROWS * min(phases, 4), for_threads, max(for_cache, 4 * FEWEST_ROWS)), FEWEST_ROWS)
+        rows = max(
+            min(MOST_ROWS * min(phases, 4), for_threads, max(for_cache, 4 * FEWEST_ROWS)),
+            FEWEST_ROWS,
+        )
         rows = max(min(rows, LONGEST_ITEM * p.lanes // (p.inputs * p.taps * panels.width)), 1)
         self._blocking = b = choose_blocking(p, rows, in_place=p.target_last)
         self._loop = Loop(_loop_nest, b.tables.blocks * panels.count, p.work, threads)
-        self._scratch = (b.tables.most_rows * (not b.in_place) + b.tables.channels * p.taps) * panels.width
+        self._scratch = (
+            b.tables.most_rows * (not b.in_place) + b.tables.channels * p.taps
+        ) * panels.width
 
     def __call__(self, target: Array, source: Array, w: Weights, bias: Array) -> None:
         workers = self._loop.workers
@@ -102,8 +129,17 @@ class Dense:
 
 @callee
 def _loop_nest(
-    worker: int, first: int, stop: int, target: Array, source: Array, w: Weights, bias: Array,
-    b: Blocking, scratch: Array, all_rows: Array, all_starts: Array,
+    worker: int,
+    first: int,
+    stop: int,
+    target: Array,
+    source: Array,
+    w: Weights,
+    bias: Array,
+    b: Blocking,
+    scratch: Array,
+    all_rows: Array,
+    all_starts: Array,
 ) -> None:
     tables, panels, rows, starts = b.tables, b.panels, all_rows[worker], all_starts[worker]
     per_channel = panels.taps * panels.width
@@ -120,8 +156,14 @@ def _loop_nest(
 
         for channel in range(0, panels.inputs, tables.channels):
             channels = min(tables.channels, panels.inputs - channel)
-            a = tail(source, (group * panels.inputs + channel) * b.channel_step + column * b.column_step)
-            at, weights, upcoming = (panel * panels.inputs + channel) * per_channel, packed, packed[:0]
+            a = tail(
+                source, (group * panels.inputs + channel) * b.channel_step + column * b.column_step
+            )
+            at, weights, upcoming = (
+                (panel * panels.inputs + channel) * per_channel,
+                packed,
+                packed[:0],
+            )
             if w.is_packed:
                 weights = tail(w.values, at)
                 if b.panel_by_panel:  # the next weights are seldom in cache
@@ -131,14 +173,28 @@ def _loop_nest(
                 packed_at = at
             start = bias[column : column if channel else len(bias)]  # later blocks add to `out`
             for c in range(len(tables.spans)):
-                terms, its_rows = tables.terms[terms_of(tables, c, channels)], rows[starts[c] : starts[c + 1]]
+                terms, its_rows = (
+                    tables.terms[terms_of(tables, c, channels)],
+                    rows[starts[c] : starts[c + 1]],
+                )
                 fetched = upcoming if 3 * len(its_rows) > size else packed[:0]
                 multiply(b.kernels, out, its_rows, (a, terms, weights, columns, start, fetched))
 
         if not b.in_place:
             for done in range(0, size, b.positions):
-                planes, count = tail(target, channels_first(b, origin, done, column)), min(size, b.positions)
-                copy_matrix(planes, b.positions, tail(buffer, done * panels.width), 1, panels.width, columns, count)
+                planes, count = (
+                    tail(target, channels_first(b, origin, done, column)),
+                    min(size, b.positions),
+                )
+                copy_matrix(
+                    planes,
+                    b.positions,
+                    tail(buffer, done * panels.width),
+                    1,
+                    panels.width,
+                    columns,
+                    count,
+                )
 
 
 @inline

@@ -27,7 +27,10 @@ def plan(
     """Return `run(out, *operands)`. `dtypes` has the result's and then each operand's."""
     shape = np.broadcast_shapes(*shapes)
     size, extra = prod(shape), []
-    items, work = ceil_div(size, PIECE), size * WORK_PER_VECTOR.get(operation, 6) // lane_count(max(dtypes[0].itemsize, 4))
+    items, work = (
+        ceil_div(size, PIECE),
+        size * WORK_PER_VECTOR.get(operation, 6) // lane_count(max(dtypes[0].itemsize, 4)),
+    )
     if operation.startswith("softmax"):
         body, items, extra = reductions.plan_softmax(operation, shape, axis)
     elif len(shapes) == 1:
@@ -83,12 +86,23 @@ def _binary_loop(formula: Callable[[Vector, Vector], Vector]) -> Callable[..., N
                 i, count = 0, min(width - column, end - start)
                 while i + lanes(y) <= count:
                     first_term = load(left, i) if a_step else broadcast(left, 0)
-                    store(y, start + i, formula(first_term, load(right, i) if b_step else broadcast(right, 0)))
+                    store(
+                        y,
+                        start + i,
+                        formula(first_term, load(right, i) if b_step else broadcast(right, 0)),
+                    )
                     i += lanes(y)
                 if i < count:
-                    last = formula(_read(left, a_step, i, count - i), _read(right, b_step, i, count - i))
+                    last = formula(
+                        _read(left, a_step, i, count - i), _read(right, b_step, i, count - i)
+                    )
                     store_up_to(y, start + i, count - i, last)
-                start, column, a_row, b_row = start + count, 0, a_row + axes[1, 1], b_row + axes[1, 2]
+                start, column, a_row, b_row = (
+                    start + count,
+                    0,
+                    a_row + axes[1, 1],
+                    b_row + axes[1, 2],
+                )
                 if start == end:
                     break
 

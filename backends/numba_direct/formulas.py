@@ -3,7 +3,16 @@
 from math import factorial, log
 
 from ..simd.jit import inline
-from ..simd.vectors import Vector, absolute, copy_sign, nearest_whole, power_of_two, precision, splat, where
+from ..simd.vectors import (
+    Vector,
+    absolute,
+    copy_sign,
+    nearest_whole,
+    power_of_two,
+    precision,
+    splat,
+    where,
+)
 
 # ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
 LN2_HIGH, LN2_LOW = 355 / 512, -2.1219444005469058e-4

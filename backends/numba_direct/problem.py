@@ -94,7 +94,9 @@ def pose(g: Geometry, backward: bool, dtype: DType) -> Problem:
     if p.method == "rows":
         p = p._replace(source_last=False, target_last=False)
     else:  # with one position, the two layouts are the same
-        p = p._replace(source_last=last or p.method == "lane by lane", target_last=last or p.positions == 1)
+        p = p._replace(
+            source_last=last or p.method == "lane by lane", target_last=last or p.positions == 1
+        )
 
     terms, phases = p.channels_per_block * p.taps, prod(axis.phases for axis in axes)
     if terms > MOST_ENTRIES or phases > MOST_PHASES:
@@ -102,7 +104,9 @@ def pose(g: Geometry, backward: bool, dtype: DType) -> Problem:
     ends = prod(a.most_ends(p.lanes if a is axes[-1] and p.method == "rows" else 1) for a in axes)
     is_padded = any(axis.margins != (0, 0) for axis in axes)
     if is_padded and (ends * phases > MOST_CLASSES or ends * terms > MOST_ENTRIES):
-        return p._replace(axes=tuple(map(Axis.padded, axes)), margins=tuple(a.margins for a in axes))
+        return p._replace(
+            axes=tuple(map(Axis.padded, axes)), margins=tuple(a.margins for a in axes)
+        )
     return p
 
 
@@ -114,7 +118,11 @@ def _speed(p: Problem, method: Method) -> float:
         busy = 0.5 * is_depthwise * (1 if p.source_last else with_transposes)
     elif method == "rows":
         fits_a_mask = max(p.axes[-1].steps) <= 4
-        busy = fits_a_mask * (0.4 if p.outputs == 1 else 0.7) * (with_transposes if p.source_last else 1)
+        busy = (
+            fits_a_mask
+            * (0.4 if p.outputs == 1 else 0.7)
+            * (with_transposes if p.source_last else 1)
+        )
     else:
         busy = 0.85 if p.outputs <= p.lanes else 1
     return busy * _used_lanes(p, method)

@@ -18,7 +18,17 @@ from ..simd.host import lane_count
 from ..simd.jit import callee, inline
 from ..simd.memory import first_lanes, load_up_to, store_up_to
 from ..simd.team import Loop
-from ..simd.vectors import Vector, fill_outside, lanes, max_lanes, narrow, splat, sum_lanes, where, widen
+from ..simd.vectors import (
+    Vector,
+    fill_outside,
+    lanes,
+    max_lanes,
+    narrow,
+    splat,
+    sum_lanes,
+    where,
+    widen,
+)
 from .formulas import exp_of_negative
 from .problem import COPY_COST
 
@@ -26,7 +36,9 @@ STRIP = 16  # sums side by side in one item of work: a cache line or two
 SEGMENT = 2**14  # values of db's sum in one item of work
 
 
-def plan_softmax(operation: str, shape: Shape, axis: int) -> tuple[Callable[..., None], int, list[Any]]:
+def plan_softmax(
+    operation: str, shape: Shape, axis: int
+) -> tuple[Callable[..., None], int, list[Any]]:
     """Return the loop, its items and its last arguments."""
     length, inner = shape[axis], prod(shape[axis:][1:])
     loop = (_softmax if operation == "softmax" else _softmax_gradient)(inner == 1)
@@ -43,7 +55,9 @@ def _span(item: int, lane: int, length: int, inner: int, n: int) -> tuple[int, i
 
 @cache
 def _softmax(along_lanes: bool) -> Callable[..., None]:
-    def loop(worker: int, first: int, stop: int, y: Array, x: Array, length: int, inner: int) -> None:
+    def loop(
+        worker: int, first: int, stop: int, y: Array, x: Array, length: int, inner: int
+    ) -> None:
         for item in range(first, stop):
             for lane in range(0, 1 if along_lanes else STRIP, lanes(x)):
                 start, end, step, sums = _span(item, lane, length, inner, lanes(x))
@@ -77,17 +91,24 @@ def _logits(x: Array, index: int, count: int) -> Vector:
 
 @cache
 def _softmax_gradient(along_lanes: bool) -> Callable[..., None]:
-    def loop(worker: int, first: int, stop: int, dx: Array, y: Array, dy: Array, length: int, inner: int) -> None:
+    def loop(
+        worker: int, first: int, stop: int, dx: Array, y: Array, dy: Array, length: int, inner: int
+    ) -> None:
         for item in range(first, stop):
             for lane in range(0, 1 if along_lanes else STRIP, lanes(y)):
-                (start, end, step, sums), total = _span(item, lane, length, inner, lanes(y)), widen(splat(y, 0))
+                (start, end, step, sums), total = (
+                    _span(item, lane, length, inner, lanes(y)),
+                    widen(splat(y, 0)),
+                )
                 for i in range(start, end, step):
                     count = end - i if along_lanes else sums
                     total += widen(load_up_to(y, i, count) * load_up_to(dy, i, count))
                 mean = splat(y, sum_lanes(total)) if along_lanes else narrow(y, total)
                 for i in range(start, end, step):
                     count = end - i if along_lanes else sums
-                    store_up_to(dx, i, count, load_up_to(y, i, count) * (load_up_to(dy, i, count) - mean))
+                    store_up_to(
+                        dx, i, count, load_up_to(y, i, count) * (load_up_to(dy, i, count) - mean)
+                    )
 
     return callee(loop)
 
@@ -103,7 +124,9 @@ def bias_gradient(dy: Array, threads: int) -> Array:
 
 
 @lru_cache(maxsize=256)
-def _plan_bias(batch: int, channels: int, positions: int, dtype: DType, threads: int) -> tuple[Loop, Shape, Shape]:
+def _plan_bias(
+    batch: int, channels: int, positions: int, dtype: DType, threads: int
+) -> tuple[Loop, Shape, Shape]:
     work = COPY_COST * batch * channels * positions // lane_count(dtype.itemsize)
     if positions >= 4 * STRIP:  # each plane is summed in segments
         shape = (batch, channels, ceil_div(positions, SEGMENT))
@@ -114,7 +137,9 @@ def _plan_bias(batch: int, channels: int, positions: int, dtype: DType, threads:
 
 
 @callee
-def _sum_segments(worker: int, first: int, stop: int, sums: Array, dy: Array, positions: int) -> None:
+def _sum_segments(
+    worker: int, first: int, stop: int, sums: Array, dy: Array, positions: int
+) -> None:
     for item in range(first, stop):
         plane, segment = divmod(item, ceil_div(positions, SEGMENT))
         start, total = plane * positions + segment * SEGMENT, widen(splat(dy, 0))
@@ -125,7 +150,9 @@ def _sum_segments(worker: int, first: int, stop: int, sums: Array, dy: Array, po
 
 
 @callee
-def _sum_samples(worker: int, first: int, stop: int, sums: Array, dy: Array, size: int, samples: int) -> None:
+def _sum_samples(
+    worker: int, first: int, stop: int, sums: Array, dy: Array, size: int, samples: int
+) -> None:
     for item in range(first, stop):
         totals = sums[item * size :]
         for start in range(item * samples * size, min((item + 1) * samples * size, len(dy)), size):

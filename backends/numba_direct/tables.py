@@ -65,20 +65,31 @@ def build_tables(
         lanes: The targets in a vector along the last axis, for a thin layer.
     """
     sample_step, channel_step, *cell_steps = source_steps
-    tap_steps = [weight_steps[1] * prod(axis.taps for axis in axes[i + 1 :]) for i in range(len(axes))]
+    tap_steps = [
+        weight_steps[1] * prod(axis.taps for axis in axes[i + 1 :]) for i in range(len(axes))
+    ]
     widths = [1] * (len(axes) - 1) + [lanes]
     spans, terms, each_channel = [], [], np.arange(channels)
     for parts in product(*[axis.classes(width) for axis, width in zip(axes, widths)]):
         spans.append([(0, batch, 1), *[(part.first, part.count, part.mask) for part in parts]])
-        cells = [each_channel * channel_step, *[p.cells * step for p, step in zip(parts, cell_steps)]]
-        taps = [each_channel * weight_steps[0], *[p.taps * step for p, step in zip(parts, tap_steps)]]
+        cells = [
+            each_channel * channel_step,
+            *[p.cells * step for p, step in zip(parts, cell_steps)],
+        ]
+        taps = [
+            each_channel * weight_steps[0],
+            *[p.taps * step for p, step in zip(parts, tap_steps)],
+        ]
         table = np.empty([len(each) for each in taps], ENTRY)
         table["a"], table["other"] = reduce(np.add.outer, cells), reduce(np.add.outer, taps)
         table["mask"] = parts[-1].masks
         terms.append(table.ravel())
 
     sizes = (batch, *[axis.targets for axis in axes])
-    block = [ceil_div(size, ceil_div(size, max(most_rows // prod(sizes[i + 1 :]), 1))) for i, size in enumerate(sizes)]
+    block = [
+        ceil_div(size, ceil_div(size, max(most_rows // prod(sizes[i + 1 :]), 1)))
+        for i, size in enumerate(sizes)
+    ]
     steps = [1, *[axis.steps[0] * width for axis, width in zip(axes, widths)]]
     jumps = [sample_step, *[a.steps[1] * n * step for a, n, step in zip(axes, widths, cell_steps)]]
     return Tables(

@@ -14,12 +14,18 @@ import numpy as np
 from convref.dtypes import Array, DType
 from convref.geometry import Shape, ceil_div
 
-from ..simd.host import HAS_FREE_MASKS
 from ..simd.jit import address, callee, inline
 from ..simd.microkernel import ENTRY, MOST_VECTORS, by_height, multiply
 from ..simd.team import Loop, useful_threads
 from ..simd.vectors import (
-    Vector, broadcast, lanes, load, load_masked, prefetch, registers, splat, store_masked, sum_lanes, tail,
+    broadcast,
+    load_masked,
+    prefetch,
+    registers,
+    splat,
+    store_masked,
+    sum_lanes,
+    tail,
 )
 from .dense import ITEMS_PER_THREAD, LONGEST_ITEM, allocate_tables
 from .problem import Problem, steps_of
@@ -36,7 +42,14 @@ def _along_rows(height: int, width: int, source_step: int, target_step: int) -> 
     """out[row.other + v * out_step] += Σ over terms of  a[row.a + term.a] · b[term.other + v * b_step]."""
 
     def tiles(
-        out: Array, rows: Array, a: Array, terms: Array, b: Array, columns: int, bias: Array, steps: Shape
+        out: Array,
+        rows: Array,
+        a: Array,
+        terms: Array,
+        b: Array,
+        columns: int,
+        bias: Array,
+        steps: Shape,
     ) -> None:
         (out_step, b_step, a_ahead, out_ahead), sums, mask = steps, registers(a), rows[0].mask
         for first in range(0, len(rows), height):
@@ -50,12 +63,16 @@ def _along_rows(height: int, width: int, source_step: int, target_step: int) -> 
                     if len(bias):
                         sums[r * width + v] = broadcast(bias, column)
                     else:
-                        sums[r * width + v] = load_masked(out, row.other + column * out_step, target_step, mask)
+                        sums[r * width + v] = load_masked(
+                            out, row.other + column * out_step, target_step, mask
+                        )
             for term in terms:
                 for r in range(height):
-                    cells = _load(a, tile[min(r, last)].a + term.a, source_step, term.mask)
+                    cells = load_masked(a, tile[min(r, last)].a + term.a, source_step, term.mask)
                     for v in range(width):
-                        sums[r * width + v] += cells * broadcast(b, term.other + min(v, columns - 1) * b_step)
+                        sums[r * width + v] += cells * broadcast(
+                            b, term.other + min(v, columns - 1) * b_step
+                        )
             for r in range(height):
                 for v in range(width):
                     at = tile[min(r, last)].other + min(v, columns - 1) * out_step
@@ -69,7 +86,14 @@ def _dot_products(height: int, width: int, source_step: int, _: int) -> Callable
     """The same for dw, where the tables have changed places. Each lane sums its own positions."""
 
     def tiles(
-        out: Array, rows: Array, a: Array, terms: Array, b: Array, columns: int, bias: Array, steps: Shape
+        out: Array,
+        rows: Array,
+        a: Array,
+        terms: Array,
+        b: Array,
+        columns: int,
+        bias: Array,
+        steps: Shape,
     ) -> None:
         (out_step, b_step, a_ahead, b_ahead), sums, mask = steps, registers(a), terms[0].mask
         for first in range(0, len(rows), height):
@@ -81,9 +105,11 @@ def _dot_products(height: int, width: int, source_step: int, _: int) -> Callable
                 prefetch(b, term.other + b_ahead)
                 for r in range(height):
                     row = tile[min(r, last)]
-                    cells = _load(a, row.a + term.a, source_step, row.mask)
+                    cells = load_masked(a, row.a + term.a, source_step, row.mask)
                     for v in range(width):
-                        sums[r * width + v] += cells * _load(b, term.other + min(v, columns - 1) * b_step, 1, mask)
+                        sums[r * width + v] += cells * load_masked(
+                            b, term.other + min(v, columns - 1) * b_step, 1, mask
+                        )
             for r in range(height):
                 for v in range(width):
                     if r <= last and v < columns:
@@ -92,18 +118,15 @@ def _dot_products(height: int, width: int, source_step: int, _: int) -> Callable
     return callee(tiles)
 
 
-@inline
-def _load(array: Array, index: int, step: int, mask: int) -> Vector:
-    if not HAS_FREE_MASKS and step == 1 and mask == (1 << lanes(array)) - 1:
-        return load(array, index)
-    return load_masked(array, index, step, mask)
-
-
 @cache
-def _addresses(maker: Callable[..., object], width: int, steps: tuple[int, int], dtype: DType) -> Array:
+def _addresses(
+    maker: Callable[..., object], width: int, steps: tuple[int, int], dtype: DType
+) -> Array:
     numbers, table = np.empty(0, dtype), np.empty(0, ENTRY)
     example = numbers, table, numbers, table, numbers, 0, numbers, (0, 0, 0, 0)
-    return by_height(width, lambda height: address(maker(height, width, steps[1], steps[0]), *example))
+    return by_height(
+        width, lambda height: address(maker(height, width, steps[1], steps[0]), *example)
+    )
 
 
 class ThinBlocking(NamedTuple):
@@ -120,7 +143,9 @@ class ThinBlocking(NamedTuple):
 
 def _choose_blocking(p: Problem, maker: Callable[..., object], threads: int) -> ThinBlocking:
     per_group = ceil_div(p.outputs, MOST_VECTORS)
-    panels = Panels(ceil_div(p.outputs, per_group), per_group, p.groups * per_group, p.inputs, p.outputs, p.taps)
+    panels = Panels(
+        ceil_div(p.outputs, per_group), per_group, p.groups * per_group, p.inputs, p.outputs, p.taps
+    )
     source_steps = p.source_steps
     for_cache = SOURCE_BYTES * p.positions // (p.inputs * source_steps[1] * p.dtype.itemsize)
     for_threads = p.batch * p.positions * panels.count // (ITEMS_PER_THREAD * threads)
@@ -129,9 +154,18 @@ def _choose_blocking(p: Problem, maker: Callable[..., object], threads: int) -> 
 
     shape = (p.batch, p.groups * p.outputs, *[axis.targets for axis in p.axes])
     sample_step, _, *cell_steps = steps_of(shape, channels_last=False)
-    column, channel = (p.taps, p.outputs * p.taps) if p.axes[0].backward else (p.inputs * p.taps, p.taps)
+    column, channel = (
+        (p.taps, p.outputs * p.taps) if p.axes[0].backward else (p.inputs * p.taps, p.taps)
+    )
     tables = build_tables(
-        p.batch, p.axes, source_steps, (sample_step, *cell_steps), (channel, 1), p.channels_per_block, rows, p.lanes
+        p.batch,
+        p.axes,
+        source_steps,
+        (sample_step, *cell_steps),
+        (channel, 1),
+        p.channels_per_block,
+        rows,
+        p.lanes,
     )
     kernels = _addresses(maker, panels.width, p.axes[-1].steps, p.dtype)
     return ThinBlocking(tables, panels, kernels, source_steps[1], p.positions, column, channel)
@@ -163,8 +197,16 @@ class ThinGradient:
 
 @callee
 def _loop_nest(
-    worker: int, first: int, stop: int, target: Array, source: Array, w: Array, bias: Array,
-    b: ThinBlocking, all_rows: Array, all_starts: Array,
+    worker: int,
+    first: int,
+    stop: int,
+    target: Array,
+    source: Array,
+    w: Array,
+    bias: Array,
+    b: ThinBlocking,
+    all_rows: Array,
+    all_starts: Array,
 ) -> None:
     tables, panels, rows, starts = b.tables, b.panels, all_rows[worker], all_starts[worker]
     listed, origin, steps = -1, 0, (b.positions, b.column, *_ahead(b))
@@ -180,14 +222,30 @@ def _loop_nest(
             weights = tail(w, _first_weight(b, group, column, channel))
             start = bias[column : column if channel else len(bias)]
             for c in range(len(tables.spans)):
-                others = a, tables.terms[terms_of(tables, c, channels)], weights, columns, start, steps
+                others = (
+                    a,
+                    tables.terms[terms_of(tables, c, channels)],
+                    weights,
+                    columns,
+                    start,
+                    steps,
+                )
                 multiply(b.kernels, out, rows[starts[c] : starts[c + 1]], others)
 
 
 @callee
 def _gradient_nest(
-    worker: int, first: int, stop: int, copies: Array, first_block: int, blocks: int, x: Array, dy: Array,
-    b: ThinBlocking, all_rows: Array, all_starts: Array,
+    worker: int,
+    first: int,
+    stop: int,
+    copies: Array,
+    first_block: int,
+    blocks: int,
+    x: Array,
+    dy: Array,
+    b: ThinBlocking,
+    all_rows: Array,
+    all_starts: Array,
 ) -> None:
     tables, panels, positions, starts = b.tables, b.panels, all_rows[worker], all_starts[worker]
     listed, origin, steps = -1, 0, (b.column, b.positions, *_ahead(b))
@@ -197,16 +255,22 @@ def _gradient_nest(
         dw[column * b.column : (column + columns) * b.column] = 0
         for block in range(copy * blocks // len(copies), (copy + 1) * blocks // len(copies)):
             if block != listed:
-                listed, (origin, _) = block, find_rows(positions, starts, tables, first_block + block)
+                listed, (origin, _) = (
+                    block,
+                    find_rows(positions, starts, tables, first_block + block),
+                )
             upstream = tail(dy, origin + column * b.positions)
             for channel in range(0, panels.inputs, tables.channels):
                 channels = min(tables.channels, panels.inputs - channel)
                 a = tail(x, (group * panels.inputs + channel) * b.cells)
                 out = tail(dw, _first_weight(b, group, column, channel))
                 for c in range(len(tables.spans)):
-                    if len(its_positions := positions[starts[c] : starts[c + 1]]):
+                    its_positions = positions[starts[c] : starts[c + 1]]
+                    if len(its_positions):
                         others = a, its_positions, upstream, columns, dw[:0], steps
-                        multiply(b.kernels, out, tables.terms[terms_of(tables, c, channels)], others)
+                        multiply(
+                            b.kernels, out, tables.terms[terms_of(tables, c, channels)], others
+                        )
 
 
 @inline

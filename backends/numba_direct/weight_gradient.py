@@ -34,12 +34,22 @@ class Copies:
     """Runs a loop nest whose items are `parts` of each copy of dw, and adds the copies up."""
 
     def __init__(
-        self, nest: Callable[..., None], p: Problem, tables: Tables, parts: int, wanted: int, threads: int
+        self,
+        nest: Callable[..., None],
+        p: Problem,
+        tables: Tables,
+        parts: int,
+        wanted: int,
+        threads: int,
     ) -> None:
         self._shape, self._dtype = (p.groups * p.outputs, p.inputs, p.taps), p.dtype
-        self._count = max(min(wanted, COPIES_BYTES // (prod(self._shape) * p.dtype.itemsize), tables.blocks), 1)
+        self._count = max(
+            min(wanted, COPIES_BYTES // (prod(self._shape) * p.dtype.itemsize), tables.blocks), 1
+        )
         # Ctrl-C waits for an item to end, so a long sum is taken in rounds.
-        self._rounds = slices(tables.blocks, LONGEST_ITEM * self._count * parts * tables.blocks // p.work)
+        self._rounds = slices(
+            tables.blocks, LONGEST_ITEM * self._count * parts * tables.blocks // p.work
+        )
         self.loop = Loop(nest, self._count * parts, p.work // len(self._rounds), threads)
 
     def __call__(self, shape: Shape, *arguments: object) -> Array:
@@ -60,19 +70,33 @@ class DenseGradient:
         in_place = p.target_last and panels.outputs % panels.width == 0  # no load passes the end
         self._blocking = b = choose_blocking(p, MOST_ROWS, in_place)
         parts = panels.count * ceil_div(p.inputs, b.tables.channels)
-        self._copies = Copies(_loop_nest, p, b.tables, parts, ceil_div(ENOUGH_ITEMS, parts), threads)
+        self._copies = Copies(
+            _loop_nest, p, b.tables, parts, ceil_div(ENOUGH_ITEMS, parts), threads
+        )
         self._scratch = (b.tables.most_rows + b.tables.channels * p.taps) * panels.width
 
     def __call__(self, shape: Shape, x: Array, dy: Array) -> Array:
         workers = self._copies.loop.workers
         scratch = aligned_empty((workers, self._scratch), x.dtype)
-        return self._copies(shape, x, dy, self._blocking, scratch, *allocate_tables(self._blocking.tables, workers))
+        return self._copies(
+            shape, x, dy, self._blocking, scratch, *allocate_tables(self._blocking.tables, workers)
+        )
 
 
 @callee
 def _loop_nest(
-    worker: int, first: int, stop: int, copies: Array, first_block: int, blocks: int, x: Array, dy: Array,
-    b: Blocking, scratch: Array, all_rows: Array, all_starts: Array,
+    worker: int,
+    first: int,
+    stop: int,
+    copies: Array,
+    first_block: int,
+    blocks: int,
+    x: Array,
+    dy: Array,
+    b: Blocking,
+    scratch: Array,
+    all_rows: Array,
+    all_starts: Array,
 ) -> None:
     tables, panels, positions, starts = b.tables, b.panels, all_rows[worker], all_starts[worker]
     width, parts = panels.width, ceil_div(panels.inputs, tables.channels)
@@ -93,10 +117,16 @@ def _loop_nest(
                 cells = tail(dy, origin // width * b.channels + column)
                 copy_matrix(buffer, width, cells, b.channels, 1, size, columns)
             for done in range(0, 0 if b.is_last else size, b.positions):
-                planes, count = tail(dy, channels_first(b, origin, done, column)), min(size, b.positions)
-                copy_matrix(tail(buffer, done * width), width, planes, 1, b.positions, count, columns)
+                planes, count = (
+                    tail(dy, channels_first(b, origin, done, column)),
+                    min(size, b.positions),
+                )
+                copy_matrix(
+                    tail(buffer, done * width), width, planes, 1, b.positions, count, columns
+                )
             for c in range(len(tables.spans)):
-                if len(its_positions := positions[starts[c] : starts[c + 1]]):
+                its_positions = positions[starts[c] : starts[c + 1]]
+                if len(its_positions):
                     others = a, its_positions, upstream, columns, sums[:0], sums[:0]
                     multiply(b.kernels, sums, tables.terms[terms_of(tables, c, channels)], others)
 

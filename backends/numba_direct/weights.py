@@ -52,7 +52,9 @@ def as_they_lie(w: Array, groups: int, backward: bool) -> Weights:
     """Describe w, which is contiguous in some order of its axes. For dx, O and I change places."""
     w = w.reshape(*w.shape[:2], -1)  # a copy, if the taps are not in order
     o, i, t = (step // w.itemsize * (size > 1) for step, size in zip(w.strides, w.shape))
-    return Weights(w.ravel("K"), False, o * len(w) // groups, *((i, o) if backward else (o, i)), t)
+    is_depthwise = w.shape[:2] == (groups, 1)  # whose columns are its groups, in both directions
+    column, channel = (i, o) if backward and not is_depthwise else (o, i)
+    return Weights(w.ravel("K"), False, o * len(w) // groups, column, channel, t)
 
 
 @inline
@@ -64,7 +66,9 @@ def locate(panels: Panels, panel: int) -> tuple[int, int, int]:
 
 
 @routine
-def pack_panel(packed: Array, w: Weights, panels: Panels, panel: int, first: int, channels: int) -> None:
+def pack_panel(
+    packed: Array, w: Weights, panels: Panels, panel: int, first: int, channels: int
+) -> None:
     """packed (channels, taps, width) <- one panel's weights, from input channel `first` on."""
     (group, part), (width, taps) = divmod(panel, panels.per_group), (panels.width, panels.taps)
     columns = locate(panels, panel)[2]
@@ -100,7 +104,9 @@ def _packing_loop(items: int, work: int, threads: int, dtype: object) -> Loop:
 
 
 @callee
-def _pack_panels(worker: int, first: int, stop: int, packed: Array, w: Weights, panels: Panels) -> None:
+def _pack_panels(
+    worker: int, first: int, stop: int, packed: Array, w: Weights, panels: Panels
+) -> None:
     for panel in range(first, stop):
         target = tail(packed, panel * panels.inputs * panels.taps * panels.width)
         pack_panel(target, w, panels, panel, 0, panels.inputs)

@@ -50,9 +50,14 @@ def kernel(function: Function, **options: Any) -> Function:
     """Compile a function for Python to call, on its first use with each dtype."""
     # Machine code and its cache file are named after the function, so the name must tell apart
     # both versions of the source, and closures over different constants.
-    constants = [getattr(cell.cell_contents, "__name__", cell.cell_contents) for cell in function.__closure__ or ()]
+    constants = [
+        getattr(cell.cell_contents, "__name__", cell.cell_contents)
+        for cell in function.__closure__ or ()
+    ]
     source = _fingerprint(Path(function.__code__.co_filename).parent)
-    function.__qualname__ = f"{function.__name__}_{zlib.crc32(repr(constants).encode()):08x}_{source}"
+    function.__qualname__ = (
+        f"{function.__name__}_{zlib.crc32(repr(constants).encode()):08x}_{source}"
+    )
     dispatcher: Any = numba.njit(function, nogil=True, **_OPTIONS, **options)
     with suppress(RuntimeError):  # no directory is writable
         dispatcher._cache = DiskCache(function)

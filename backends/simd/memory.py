@@ -10,9 +10,16 @@ import numpy as np
 from convref.dtypes import Array, DType
 from convref.geometry import Shape, ceil_div
 
-from .host import HAS_FREE_MASKS
 from .jit import entry_point, inline, kernel, routine
-from .vectors import Vector, lanes, load, load_masked, registers, splat, store, store_masked, transpose
+from .vectors import (
+    Vector,
+    lanes,
+    load_masked,
+    registers,
+    splat,
+    store_masked,
+    transpose,
+)
 
 CACHE_LINE = 64  # bytes
 
@@ -47,18 +54,13 @@ def first_lanes(count: int) -> int:
 @inline
 def load_up_to(array: Array, index: int, count: int) -> Vector:
     """Load a vector of which only the first `count` numbers may exist. The others are 0."""
-    if not HAS_FREE_MASKS and count >= lanes(array):
-        return load(array, index)
     return load_masked(array, index, 1, first_lanes(count))
 
 
 @inline
 def store_up_to(array: Array, index: int, count: int, vector: Vector) -> None:
     """Store at most the first `count` numbers of a vector."""
-    if not HAS_FREE_MASKS and count >= lanes(array):
-        store(array, index, vector)
-    else:
-        store_masked(array, index, 1, first_lanes(count), vector)
+    store_masked(array, index, 1, first_lanes(count), vector)
 
 
 @inline
@@ -70,7 +72,13 @@ def clear(array: Array, count: int) -> None:
 
 @routine
 def copy_matrix(
-    target: Array, pitch: int, source: Array, row_step: int, column_step: int, rows: int, columns: int
+    target: Array,
+    pitch: int,
+    source: Array,
+    row_step: int,
+    column_step: int,
+    rows: int,
+    columns: int,
 ) -> None:
     """target[r * pitch + c] = source[r * row_step + c * column_step]. One of the steps is 1."""
     n = lanes(source)

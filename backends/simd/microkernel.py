@@ -40,7 +40,14 @@ def microkernel(height: int, width: int, lane_by_lane: bool = False) -> Callable
     """
 
     def tiles(
-        out: Array, rows: Array, a: Array, terms: Array, b: Array, columns: int, bias: Array, upcoming: Array
+        out: Array,
+        rows: Array,
+        a: Array,
+        terms: Array,
+        b: Array,
+        columns: int,
+        bias: Array,
+        upcoming: Array,
     ) -> None:
         n, sums, fetched = lanes(a), registers(a), 0
         for first in range(0, len(rows), height):
@@ -79,13 +86,17 @@ def addresses(width: int, dtype: DType, lane_by_lane: bool = False) -> Array:
     """Return the microkernel to use for each number of rows, from 0 up to the tallest."""
     numbers, table = np.empty(0, dtype), np.empty(0, ENTRY)
     example = numbers, table, numbers, table, numbers, 0, numbers, numbers
-    return by_height(width, lambda height: address(microkernel(height, width, lane_by_lane), *example))
+    return by_height(
+        width, lambda height: address(microkernel(height, width, lane_by_lane), *example)
+    )
 
 
 def by_height(width: int, compile_for: Callable[[int], int]) -> Array:
     """Compile a few heights of tile, and list for each number of rows the first that holds it."""
     heights = (2, 4, 5, 6) if tallest(width) == 6 else (2, 4, 6, 8)
-    return np.array([compile_for(min(h for h in heights if h >= n)) for n in range(heights[-1] + 1)])
+    return np.array(
+        [compile_for(min(h for h in heights if h >= n)) for n in range(heights[-1] + 1)]
+    )
 
 
 @inline
@@ -98,4 +109,7 @@ def multiply(kernels: Array, out: Array, rows: Array, others: Any) -> None:
     if len(rows) > left:
         call(kernels[height], (out, rows[: len(rows) - left], *others))
     if left:
-        call(kernels[ceil_div(left, ceil_div(left, height))], (out, rows[len(rows) - left :], *others))
+        call(
+            kernels[ceil_div(left, ceil_div(left, height))],
+            (out, rows[len(rows) - left :], *others),
+        )

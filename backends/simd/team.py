@@ -46,7 +46,9 @@ class Loop:
 
     def __init__(self, body: Callable[..., None], items: int, work: int, threads: int) -> None:
         self.workers = min(useful_threads(threads, work), items)
-        self._waves = slices(items, items * self.workers * WORK_PER_WAVE // max(work, 1) + self.workers)
+        self._waves = slices(
+            items, items * self.workers * WORK_PER_WAVE // max(work, 1) + self.workers
+        )
         self._body, self._lead, self._address = body, None, 0
 
     def __call__(self, *arguments: Any) -> None:
@@ -62,7 +64,9 @@ class Loop:
         try:
             for wave in self._waves:
                 team.wake(self.workers - 1)
-                self._lead(team.board, self.workers - 1, self._address, wave.start, wave.stop, arguments)
+                self._lead(
+                    team.board, self.workers - 1, self._address, wave.start, wave.stop, arguments
+                )
         finally:
             team.lock.release()
 
@@ -161,7 +165,9 @@ def _as_job(_: Any, body: Any, arguments: Any) -> tuple[Any, Emitter]:
         saved = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, values))
         job = ir.Function(builder.module, JOB, builder.module.get_unique_name("job"))
         job.linkage, inner = "internal", ir.IRBuilder(job.append_basic_block())
-        target, rest = cgutils.unpack_tuple(inner, inner.load(inner.inttoptr(job.args[0], saved.type)))
+        target, rest = cgutils.unpack_tuple(
+            inner, inner.load(inner.inttoptr(job.args[0], saved.type))
+        )
         kinds, unpacked = (types.int64,) * 3 + tuple(arguments), cgutils.unpack_tuple(inner, rest)
         status = emit_call(context, inner, target, kinds, [*job.args[1:], *unpacked])
         inner.ret(inner.zext(status.is_error, INT64))

@@ -8,7 +8,7 @@ Numba has no float16, so a uint16 array stands for one. It is loaded and stored 
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from .host import VECTOR_BITS
+from .host import HAS_FREE_MASKS, VECTOR_BITS
 from .jit import CHECK_BOUNDS, Emitter, instruction
 
 Vector = Any  # in annotations: a value of VectorType, which exists only in compiled code
@@ -66,7 +66,9 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
     return _repeat(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
 
 
-def _address(context: Any, builder: Any, kind: Any, values: Any, count: int = 1, mask: Any = None) -> Any:
+def _address(
+    context: Any, builder: Any, kind: Any, values: Any, count: int = 1, mask: Any = None
+) -> Any:
     """Point at `array[index]`, the first two values, to use `count` numbers or those in a mask."""
     array, index = values[:2]
     view = context.make_array(kind)(context, builder, array)
@@ -95,7 +97,9 @@ def _load(context: Any, builder: Any, array: Any, values: Any, count: int, mask:
     return numbers
 
 
-def _store(context: Any, builder: Any, array: Any, values: Any, numbers: Any, mask: Any = None) -> None:
+def _store(
+    context: Any, builder: Any, array: Any, values: Any, numbers: Any, mask: Any = None
+) -> None:
     count = numbers.type.count
     if array.dtype == types.uint16:
         halves = builder.fptrunc(numbers, ir.VectorType(ir.HalfType(), count))
@@ -116,6 +120,17 @@ def _suffix(array: Any, count: int) -> str:
 def _mask(builder: Any, bits: Any, count: int) -> Any:
     bits = builder.trunc(bits, ir.IntType(count)) if count < 64 else bits
     return builder.bitcast(bits, ir.VectorType(ir.IntType(1), count))
+
+
+def _mask_if_needed(builder: Any, bits: Any, count: int) -> Iterator[Any]:
+    """Yield the mask. Where masks are slow, first yield None, in a branch for a full one."""
+    if HAS_FREE_MASKS:
+        yield _mask(builder, bits, count)
+        return
+    with builder.if_else(builder.icmp_unsigned(">=", bits, INT64(2**count - 1))) as branches:
+        for branch, is_full in zip(branches, (True, False)):
+            with branch:
+                yield None if is_full else _mask(builder, bits, count)
 
 
 # Memory. Arrays are flat and contiguous, and an index is never negative.
@@ -181,26 +196,36 @@ def load_masked(_: Any, array: Any, index: Any, step: Any, bits: Any) -> tuple[A
     span = vector.lanes * step.literal_value
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        numbers = _load(context, builder, array, values, span, _mask(builder, values[3], span))
+        loaded = cgutils.alloca_once(builder, ir.VectorType(vector.llvm.element, span))
+        for mask in _mask_if_needed(builder, values[3], span):
+            builder.store(_load(context, builder, array, values, span, mask), loaded)
+        numbers = builder.load(loaded)
         return _pick(builder, numbers, numbers, range(0, span, step.literal_value))
 
     return vector(array, types.int64, step, types.int64), emit
 
 
 @instruction
-def store_masked(_: Any, array: Any, index: Any, step: Any, bits: Any, vector: Any) -> tuple[Any, Emitter]:
+def store_masked(
+    _: Any, array: Any, index: Any, step: Any, bits: Any, vector: Any
+) -> tuple[Any, Emitter]:
     """Set the numbers that `load_masked` would read."""
     span = vector.lanes * step.literal_value
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        spread = _pick(builder, values[4], values[4], [i // step.literal_value for i in range(span)])
-        _store(context, builder, array, values, spread, _mask(builder, values[3], span))
+        spread = _pick(
+            builder, values[4], values[4], [i // step.literal_value for i in range(span)]
+        )
+        for mask in _mask_if_needed(builder, values[3], span):
+            _store(context, builder, array, values, spread, mask)
 
     return types.void(array, types.int64, step, types.int64, vector), emit
 
 
 @instruction
-def load_deinterleaved(_: Any, vectors: Any, array: Any, index: Any, ways: Any) -> tuple[Any, Emitter]:
+def load_deinterleaved(
+    _: Any, vectors: Any, array: Any, index: Any, ways: Any
+) -> tuple[Any, Emitter]:
     """Set `vectors[i]` to `array[index + i :: len(ways)]`, for each i below `len(ways)`."""
     count = len(ways)
     span = count * vectors.dtype.lanes
@@ -215,7 +240,9 @@ def load_deinterleaved(_: Any, vectors: Any, array: Any, index: Any, ways: Any) 
 
 
 @instruction
-def store_interleaved(_: Any, array: Any, index: Any, vectors: Any, ways: Any) -> tuple[Any, Emitter]:
+def store_interleaved(
+    _: Any, array: Any, index: Any, vectors: Any, ways: Any
+) -> tuple[Any, Emitter]:
     """Store lane 0 of `len(ways)` vectors, then their lane 1, and so on. They are 2 or 4."""
     width, count = vectors.dtype.lanes, len(ways)
     order = [i * width + lane for lane in range(width) for i in range(count)]
@@ -337,7 +364,9 @@ def widen(_: Any, vector: Any) -> tuple[Any, Emitter]:
 def narrow(_: Any, like: Any, wide: Any) -> tuple[Any, Emitter]:
     """Round what `widen` gave to the dtype of the array `like`."""
     vector = VectorType(like.dtype)
-    return vector(like, wide), lambda _, builder, __, values: builder.fptrunc(values[1], vector.llvm)
+    return vector(like, wide), lambda _, builder, __, values: builder.fptrunc(
+        values[1], vector.llvm
+    )
 
 
 @instruction

@@ -15,9 +15,9 @@ from ..numba_direct import NumbaBackend
 from ..simd.host import lane_count
 from ..simd.memory import round_up
 from .filters import HEIGHT, transform_filters
+from .loop_nest import correlate
 from .matrices import POINTS, TAPS
 from .patches import place_patches
-from .loop_nest import correlate
 
 # These keep scratch within the limit. F(4×4) makes the weights four times larger.
 MOST_CHANNELS = 1024  # in one group

@@ -99,7 +99,11 @@ def _plan(
         kernels=np.array([address(microkernel(HEIGHT, v), *example) for v in range(1, WIDTH + 1)]),
         zeros=numbers,
     )
-    return plan, Loop(_loop_nest(m), items, ceil_div(patches.total, vector) * per_vector, threads), scratch
+    return (
+        plan,
+        Loop(_loop_nest(m), items, ceil_div(patches.total, vector) * per_vector, threads),
+        scratch,
+    )
 
 
 def _spread(size: int, vector: int) -> int:
@@ -189,7 +193,9 @@ def _inputs(
 
 
 @inline
-def _products(sums: Array, w: Array, values: Array, channels: int, count: int, plan: Blocking) -> None:
+def _products(
+    sums: Array, w: Array, values: Array, channels: int, count: int, plan: Blocking
+) -> None:
     """One entry's matrix product, for some channels and `count` patches."""
     block, entry = WIDTH * lanes(w), plan.inputs * HEIGHT
     kernel = plan.kernels[ceil_div(count, lanes(w)) - 1]

@@ -15,7 +15,18 @@ from convref.dtypes import Array
 
 from ..simd.jit import inline
 from ..simd.memory import load_up_to, store_up_to
-from ..simd.vectors import Vector, lanes, load, load_deinterleaved, prefetch, registers, splat, store, store_interleaved, where
+from ..simd.vectors import (
+    Vector,
+    lanes,
+    load,
+    load_deinterleaved,
+    prefetch,
+    registers,
+    splat,
+    store,
+    store_interleaved,
+    where,
+)
 from .patches import Images
 
 # The entries are compile-time constants, so zeros cost nothing and ones need no multiplication.

@@ -14,14 +14,23 @@ from ..registry import backend_names, get_backend
 from ..testing.expectations.bounds import ELEMENTWISE_BOUNDS
 from ..testing.expectations.oracle import ORACLE
 from .contenders import TUNED_BACKEND, BackendContender, Contender
+from .everyday import EVERYDAY_CALLS, measure_everyday
 from .filters import measure_filters
 from .launch import Request
 from .layers import Layer
 from .machine import describe_machine, measure_peaks
 from .measure import measure_layer, measure_operation
+from .networks import NETWORKS, measure_network
 from .overheads import measure_calls, measure_start_up
 from .peers import PEERS
 from .results import Record, Results
+from .small_operations import OPERATIONS, measure_small_operation
+
+SUITES: dict[str, tuple[Iterable[str], Callable[..., list[Record]]]] = {
+    "networks": (NETWORKS, measure_network),
+    "everyday": (EVERYDAY_CALLS, measure_everyday),
+    "small-operations": (OPERATIONS, measure_small_operation),
+}
 
 
 def serve(request: Request, report: Callable[[str, Any], None]) -> None:
@@ -47,6 +56,10 @@ def serve(request: Request, report: Callable[[str, Any], None]) -> None:
         steps["filters"] = partial(measure_filters, names, request.threads, rounds)
     elif "filters" in request.parts:
         left_out["filters"] = "the filters are left out: they need SciPy"
+
+    for suite, (names, measure) in SUITES.items():
+        if suite in request.parts:
+            steps |= {name: partial(measure, name, contenders, rounds) for name in names}
 
     machine = describe_machine(request.threads)
     records: list[Record] = []

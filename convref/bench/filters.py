@@ -13,9 +13,8 @@ from ..filtering import apply_filter
 from ..registry import get_backend
 from ..testing import Expectation
 from ..testing.expectations.bounds import TRANSFORM_ROUNDINGS, unit_roundoff
-from ..testing.expectations.expectation import NaiveWork
 from .contenders import TUNED_BACKEND
-from .measure import measure
+from .measure import measure, stand_in
 from .results import FILTER, Record
 
 PHOTO = "5x5 on a 12 MP photo"
@@ -62,9 +61,7 @@ def _large_kernel(subject: str, threads: int) -> dict[Record, Trial]:
 
 
 def _expectation(wide: Array, x: Array, w: Array, roundings: int) -> Expectation:
-    """SciPy in float64 stands in for the oracle, which would take minutes here."""
-    allowed = roundings * unit_roundoff(x.dtype) * np.abs(x).max() * np.abs(w).sum()
-    return Expectation("y", wide, np.full(wide.shape, allowed), x.dtype, NaiveWork(0, 0, 1))
+    return stand_in(wide, roundings * unit_roundoff(x.dtype) * np.abs(x).max() * np.abs(w).sum())
 
 
 def _trials(subject: str, calls: dict[str, Any], expectation: Expectation) -> dict[Record, Trial]:

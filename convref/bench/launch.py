@@ -15,6 +15,7 @@ from .peers import PEERS
 from .results import Results
 
 PARTS = ("elementwise", "overheads", "filters")
+SUITES = ("networks", "everyday", "small-operations")  # these run only when they are named
 
 THREAD_SETTINGS = (
     "CONVREF_NUM_THREADS",
@@ -45,11 +46,11 @@ def _settings(threads: int) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Request:
-    """What to time. The defaults are the whole benchmark.
+    """What to time. The defaults are the usual run.
 
     Attributes:
         layers: The convolutions.
-        parts: Any of `PARTS`.
+        parts: Any of `PARTS` and `SUITES`.
         contenders: Names of backends and peers. With none, all that load take part.
         threads: For every library alike.
         rounds: How often each call takes its turn.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..compare.measuring import Trial, trial_of, verify_and_time
+from ..dtypes import Array
 from ..registry import get_backend
 from ..testing import (
     Comparison,
@@ -18,6 +19,7 @@ from ..testing import (
     sparse_dy,
 )
 from ..testing.expectations.elementwise import operand_names
+from ..testing.expectations.expectation import NaiveWork
 from ..testing.expectations.oracle import ORACLE
 from .contenders import Contender, Operands
 from .layers import Layer
@@ -92,6 +94,13 @@ def measure_operation(operation: str, contenders: Sequence[Contender], rounds: i
         if (call := contender.elementwise_call(operation, *operands))
     }
     return measure(trials, rounds)
+
+
+def stand_in(wide: Array, allowed: float) -> Expectation:
+    """Expect a float32 result near a float64 one, where the oracle would take minutes."""
+    return Expectation(
+        "y", wide, np.full(wide.shape, allowed), np.dtype(np.float32), NaiveWork(0, 0, 1)
+    )
 
 
 def measure(trials: Mapping[Record, Trial], rounds: int) -> list[Record]:

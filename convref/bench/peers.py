@@ -5,11 +5,14 @@ from functools import partial
 from importlib import import_module
 
 from ..dtypes import Array
+from ..geometry import Shape
 from .contenders import Contender, Operands
 from .layers import Layer
 from .timing import Call
 
 TORCH, TORCH_CHANNELS_LAST, ONNX_RUNTIME = "torch", "torch-nhwc", "onnxruntime"
+
+Step = tuple[Layer, Array, Array]  # a layer, its weights and its bias
 
 
 class Torch:
@@ -60,7 +63,7 @@ class Torch:
 
 
 class OnnxRuntime:
-    """ONNX Runtime, on a model of one Conv node whose weights are constants that it may pack."""
+    """ONNX Runtime, on a model of Conv nodes whose weights are constants that it may pack."""
 
     name, accuracy = ONNX_RUNTIME, "componentwise"
 
@@ -70,27 +73,42 @@ class OnnxRuntime:
         self._settings.intra_op_num_threads = threads
 
     def layer_calls(self, layer: Layer, operands: Operands) -> Mapping[str, Call]:
-        onnx, helper, g = self._onnx, self._onnx.helper, layer.geometry
-        node = helper.make_node(
-            "Conv",
-            ["x", "w", "bias"],
-            ["y"],
-            strides=g.stride,
-            pads=[pair[side] for side in (0, 1) for pair in g.padding],
-            dilations=g.dilation,
-            group=g.groups,
+        steps = [(layer, operands.w, operands.bias)]
+        return {"prepared": self.network_call(steps, {layer.geometry.x_shape: operands.x})}
+
+    def network_call(self, steps: list[Step], inputs: dict[Shape, Array]) -> Call:
+        """Return a call that gives the last result. Each layer takes the latest array of its shape."""
+        onnx, helper, nodes, constants = self._onnx, self._onnx.helper, [], []
+        latest = {shape: f"x{i}" for i, shape in enumerate(inputs)}
+        feed, unused = dict(zip(latest.values(), inputs.values())), {}
+        for i, (layer, w, bias) in enumerate(steps):
+            g, names = layer.geometry, (f"w{i}", f"bias{i}")
+            pads = [pair[side] for side in (0, 1) for pair in g.padding]
+            options = {
+                "strides": g.stride,
+                "pads": pads,
+                "dilations": g.dilation,
+                "group": g.groups,
+            }
+            nodes.append(
+                helper.make_node("Conv", [latest[g.x_shape], *names], [f"y{i}"], **options)
+            )
+            constants += map(onnx.numpy_helper.from_array, (w, bias), names)
+            unused.pop(latest[g.x_shape], None)
+            latest[g.y_shape], unused[f"y{i}"] = f"y{i}", g.y_shape
+        ends = (  # what no layer takes is an output, or its layer would be dropped
+            [
+                helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+                for name, shape in pairs
+            ]
+            for pairs in (zip(feed, inputs), unused.items())
         )
-        x, y = (
-            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
-            for name, shape in (("x", g.x_shape), ("y", g.y_shape))
-        )
-        constants = [onnx.numpy_helper.from_array(getattr(operands, n), n) for n in ("w", "bias")]
-        graph = helper.make_graph([node], "layer", [x], [y], constants)
+        graph = helper.make_graph(nodes, "layers", *ends, constants)
         model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
         session = self._runtime.InferenceSession(
             model.SerializeToString(), self._settings, providers=["CPUExecutionProvider"]
         )
-        return {"prepared": lambda: session.run(None, {"x": operands.x})[0]}
+        return lambda: session.run(None, feed)[-1]
 
     def elementwise_call(self, operation: str, *operands: Array) -> None:
         return None

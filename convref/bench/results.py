@@ -9,6 +9,7 @@ from .layers import Layer
 ELEMENTWISE = "elementwise"  # the task of records whose subject is an operation, not a layer
 OVERHEAD = "overhead"
 FILTER = "filter"
+NETWORK, EVERYDAY, SMALL_OPERATION = "network", "everyday", "small operation"
 
 
 @dataclass(frozen=True)

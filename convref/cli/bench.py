@@ -23,7 +23,10 @@ from .output import EXIT_DISAGREEMENT, one_line_errors, print_json, progress, sa
 if TYPE_CHECKING:
     from ..bench import Layer
 
-NAMES_HELP = "Built-in layers such as resnet-56; elementwise, overheads or filters. Default: all."
+NAMES_HELP = (
+    "Built-in layers such as resnet-56, elementwise, overheads or filters; by default, all of those. "
+    "Or the suites: networks, everyday, small-operations."
+)
 X_HELP = "Time a layer of your own, whose input has this shape, as in 8,64,56,56."
 W_HELP = "The shape of that layer's weights, as in 64,64,3,3."
 PLOT_HELP = "Draw bars per layer and a roofline in this .png, .svg or .pdf file."
@@ -39,7 +42,7 @@ def bench(
     dilation: DilationOption = "1",
     groups: GroupsOption = 1,
     backend: BackendsOption = None,
-    threads: Annotated[int | None, typer.Option(metavar="N", help="For every ")] = None,
+    threads: Annotated[int | None, typer.Option(metavar="N", help="For every library.")] = None,
     rounds: Annotated[int, typer.Option(metavar="N", help="Turns that each call takes.")] = 5,
     plot: Annotated[Path | None, typer.Option(metavar="PATH", help=PLOT_HELP)] = None,
     as_json: JsonOption = False,
@@ -49,19 +52,19 @@ def bench(
     The exit status is 0 if every result is right, 1 if one is wrong, and 2 for bad input.
     """
     from ..bench import LAYERS
-    from ..bench.launch import PARTS, Request, default_threads, run_benchmark
+    from ..bench.launch import PARTS, SUITES, Request, default_threads, run_benchmark
     from .bench_report import print_results
 
     with one_line_errors():
         own = _own_layer(x_shape, w_shape, stride, padding, dilation, groups)
-        known = [*LAYERS, *PARTS]
-        chosen = parse_names(names) or ([] if own else known)
+        known = [*LAYERS, *PARTS, *SUITES]
+        chosen = parse_names(names) or ([] if own else [*LAYERS, *PARTS])
         for name in chosen:
             if name not in known:
                 raise ValueError(f"nothing is named {name!r}; there are {', '.join(known)}")
         request = Request(
             layers=[LAYERS[name] for name in chosen if name in LAYERS] + own,
-            parts=[name for name in chosen if name in PARTS],
+            parts=[name for name in chosen if name not in LAYERS],
             contenders=parse_names(backend),
             threads=default_threads() if threads is None else threads,
             rounds=rounds,

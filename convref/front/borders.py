@@ -26,7 +26,9 @@ def add_border(arrays: Arrays, x: Any, border: Pads, mode: str) -> Any:
 def _add_in_place(x: Array, border: Pads, mode: str) -> Array:
     """Copy x once, into an array that keeps its order in memory, and fill the border from that."""
     sizes = x.shape[2:]
-    padded = np.empty_like(x, shape=(*x.shape[:2], *[n + sum(pair) for n, pair in zip(sizes, border)]))
+    padded = np.empty_like(
+        x, shape=(*x.shape[:2], *[n + sum(pair) for n, pair in zip(sizes, border)])
+    )
     filled = [slice(before, before + n) for n, (before, _) in zip(sizes, border)]
     padded[:, :, *filled] = x
     for axis, (size, (before, after)) in enumerate(zip(sizes, border)):

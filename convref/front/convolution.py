@@ -34,14 +34,18 @@ class CheckedCall:
         compute: What the kernels compute in.
     """
 
-    def __init__(self, arrays: Arrays, as_they_lie: bool, options: FrozenOptions, **values: Any) -> None:
+    def __init__(
+        self, arrays: Arrays, as_they_lie: bool, options: FrozenOptions, **values: Any
+    ) -> None:
         """Take x, w, and either a bias or None, or dy. `as_they_lie` is `takes_channels_last`."""
         if values.get("bias", 0) is None:
             del values["bias"]
         self.arrays, self._as_they_lie = arrays, as_they_lie
         self.operands = {name: arrays.operand(name, value) for name, value in values.items()}
         self.shapes = {name: each.array.shape for name, each in self.operands.items()}
-        self.plan = plan = plan_convolution(self.shapes["x"], self.shapes["w"], options, as_they_lie)
+        self.plan = plan = plan_convolution(
+            self.shapes["x"], self.shapes["w"], options, as_they_lie
+        )
         self.geometry = plan.geometry
         check_bias(self.operands.get("bias"), plan.result_shape[1])
         if self.shapes.get("dy", plan.y_shape) != plan.y_shape:
@@ -98,7 +102,9 @@ def convolve(kernel: Kernel, call: CheckedCall, out: Any) -> Any:
     elif call.plan.transposed:
         y = kernel(call.padded(call.array("x")), call.array("w"), geometry)
     else:
-        return call.deliver(kernel(call.padded(call.array("x")), call.array("w"), bias, geometry), out)
+        return call.deliver(
+            kernel(call.padded(call.array("x")), call.array("w"), bias, geometry), out
+        )
     if bias is not None:
         y += bias.reshape(1, len(bias), *[1] * geometry.ndim)  # y is fresh; JAX arrays rebind
     return call.deliver(y, out)

@@ -24,7 +24,12 @@ def operand_names(operation: str) -> tuple[str, ...]:
 
 @np.errstate(all="ignore")
 def apply(
-    kernel: Callable[..., Any], arrays: Arrays, operation: str, values: tuple[Any, ...], out: Any, axis: Any
+    kernel: Callable[..., Any],
+    arrays: Arrays,
+    operation: str,
+    values: tuple[Any, ...],
+    out: Any,
+    axis: Any,
 ) -> Any:
     """Call a kernel on arrays of one shape and dtype, with softmax's axis moved last."""
     operands, shape, dtype, axis = _check(arrays, operation, values, axis)
@@ -55,7 +60,12 @@ class Shortcuts:
         return Shortcuts, ()
 
     def apply(
-        self, planner: Callable[..., Any], operation: str, values: tuple[Any, ...], out: Any, axis: Any
+        self,
+        planner: Callable[..., Any],
+        operation: str,
+        values: tuple[Any, ...],
+        out: Any,
+        axis: Any,
     ) -> Any:
         """Return the result, or None if the call needs the usual path."""
         key = [operation, axis if type(axis) is int else None]
@@ -74,15 +84,19 @@ class Shortcuts:
             values = _with_scalars_as_arrays(operation, values, dtype)
         if out is not None:
             _NUMPY_ARRAYS.check_out("out", out, shape, dtype)
-        is_safe = type(out) is np.ndarray and out.flags.carray and not any(
-            value is not out and np.may_share_memory(value, out) for value in values
+        is_safe = (
+            type(out) is np.ndarray
+            and out.flags.carray
+            and not any(value is not out and np.may_share_memory(value, out) for value in values)
         )
         result = out if is_safe else np.empty(shape, dtype)
         run(result, *values)
         return result if out is None or is_safe else _NUMPY_ARRAYS.deliver(result, dtype, out)
 
 
-def _shortcut(planner: Callable[..., Any], operation: str, values: tuple[Any, ...], axis: Any) -> Any:
+def _shortcut(
+    planner: Callable[..., Any], operation: str, values: tuple[Any, ...], axis: Any
+) -> Any:
     """Plan a call whose operands are Python numbers, or arrays of the result's dtype."""
     if type(axis) is not int or not all(type(each) in (np.ndarray, int, float) for each in values):
         return None
@@ -95,7 +109,9 @@ def _shortcut(planner: Callable[..., Any], operation: str, values: tuple[Any, ..
 
 
 @np.errstate(all="ignore")
-def _with_scalars_as_arrays(operation: str, values: tuple[Any, ...], dtype: DType) -> tuple[Any, ...]:
+def _with_scalars_as_arrays(
+    operation: str, values: tuple[Any, ...], dtype: DType
+) -> tuple[Any, ...]:
     operands = map(_NUMPY_ARRAYS.operand, operand_names(operation), values)
     return tuple(a.astype(compute_dtype(dtype)) if weak else a for a, weak in operands)
 
@@ -109,7 +125,12 @@ def _check(
     shapes = {name: each.array.shape for name, each in zip(names, operands)}
     shape, dtype = _common_shape(shapes, operation in ARITHMETIC), arrays.result_dtype(*operands)
     check_size("the result", shape, compute_dtype(dtype))
-    return operands, shape, dtype, _check_axis(axis, shape) if operation.startswith("softmax") else -1
+    return (
+        operands,
+        shape,
+        dtype,
+        _check_axis(axis, shape) if operation.startswith("softmax") else -1,
+    )
 
 
 def _common_shape(shapes: dict[str, Shape], broadcast: bool) -> Shape:

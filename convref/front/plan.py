@@ -104,11 +104,15 @@ def plan_filters(w_shape: Shape, options: FrozenOptions) -> Filters:
 
 
 @lru_cache(maxsize=1024)
-def plan_convolution(x_shape: Shape, w_shape: Shape, options: FrozenOptions, takes_channels_last: bool = False) -> Plan:
+def plan_convolution(
+    x_shape: Shape, w_shape: Shape, options: FrozenOptions, takes_channels_last: bool = False
+) -> Plan:
     """Plan a convolution, plain or transposed, or its gradients."""
     if takes_channels_last:
         plan = plan_convolution(x_shape, w_shape, options)
-        return replace(plan, geometry=replace(plan.geometry, channels_last=plan.x_order.is_channels_last))
+        return replace(
+            plan, geometry=replace(plan.geometry, channels_last=plan.x_order.is_channels_last)
+        )
     filters = plan_filters(w_shape, options)
     x_order = fit_input(filters.x_order, options.layout, x_shape, w_shape)
     channels = filters.w_shape[0] if options.transposed else filters.w_shape[1] * filters.groups

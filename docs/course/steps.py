@@ -22,9 +22,9 @@ from convref.bench.launch import restart_with_settings
 from convref.bench.machine import describe_machine, measure_peaks
 from convref.bench.measure import measure_layer
 from convref.threads import thread_count
+from convref_backends.numba_direct.tiles import choose_tile, weighted_sums
 from convref_backends.simd.host import lane_count
 from convref_backends.simd.memory import round_up
-from convref_backends.numba_direct.tiles import choose_tile, weighted_sums
 from convref_backends.simd.vectors import lanes, load, load_splat, store
 
 LAYER = LAYERS["resnet-56"]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...dtypes import Array, compute_dtype
+from ...front import elementwise
 from ...geometry import slices
 from .bounds import ELEMENTWISE_BOUNDS, Bound, allowed_error, is_significant
 from .expectation import BLOCK, Expectation, NaiveWork
@@ -19,9 +20,7 @@ def operand_names(operation: str) -> tuple[str, ...]:
     """Return the names of an elementwise operation's array arguments."""
     if operation not in ELEMENTWISE_BOUNDS:
         raise ValueError(f"operation={operation!r} is not one of {', '.join(ELEMENTWISE_BOUNDS)}")
-    if operation in ("add", "multiply"):
-        return ("a", "b")
-    return ("y", "dy") if operation.endswith("_gradient") else ("x",)
+    return elementwise.operand_names(operation)
 
 
 @np.errstate(all="ignore")

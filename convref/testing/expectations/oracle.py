@@ -39,7 +39,9 @@ def untracked(value: Any) -> Any:
 
 def checked_call(options: FrozenOptions, **values: Any) -> CheckedCall:
     """Check a convolution's arguments as a backend would."""
-    return CheckedCall(ARRAYS, False, options, **{name: untracked(each) for name, each in values.items()})
+    return CheckedCall(
+        ARRAYS, False, options, **{name: untracked(each) for name, each in values.items()}
+    )
 
 
 def kernel_values(**values: Any) -> tuple[list[Array], DType]:

@@ -21,14 +21,12 @@ from convref.geometry import ceil_div
 from .host import REGISTERS
 from .jit import address, call, callee, inline
 from .memory import load_up_to, store_up_to
-from .vectors import broadcast, lanes, load, prefetch, registers
+from .vectors import broadcast, keep_order, lanes, load, prefetch, registers, tail
 
 # One entry of a table: an offset into `a`, and one into `out` or `b`. Only thin layers use masks.
 ENTRY = np.dtype([("a", np.int64), ("other", np.int64), ("mask", np.int64)])
 
 MOST_VECTORS = 4 if REGISTERS == 32 else 2
-MOST_SUMS = REGISTERS * 3 // 4  # the other registers hold what is being multiplied
-MOST_ROWS = 8  # each needs an integer register for its offset
 
 
 @cache
@@ -52,13 +50,13 @@ def microkernel(height: int, width: int, lane_by_lane: bool = False) -> Callable
         n, sums, fetched = lanes(a), registers(a), 0
         for first in range(0, len(rows), height):
             last = min(len(rows) - first, height) - 1  # a short tile repeats its last row
-            tile = rows[first:]
+            tile, fetched = tail(rows, first), min(fetched, len(upcoming))
             for r in range(height):
                 start, at = (bias, 0) if len(bias) else (out, tile[min(r, last)].other)
                 for v in range(width):
                     sums[r * width + v] = load_up_to(start, at + v * n, columns - v * n)
             for term in terms:
-                prefetch(upcoming, min(fetched, len(upcoming)))
+                prefetch(upcoming, fetched)
                 fetched += n
                 for r in range(height):
                     cell = tile[min(r, last)].a + term.a
@@ -68,6 +66,7 @@ def microkernel(height: int, width: int, lane_by_lane: bool = False) -> Callable
                         else:
                             factor = broadcast(a, cell)
                         sums[r * width + v] += factor * load(b, term.other + v * n)
+                    keep_order()
             for r in range(height):
                 for v in range(width):
                     at = tile[min(r, last)].other + v * n
@@ -78,7 +77,7 @@ def microkernel(height: int, width: int, lane_by_lane: bool = False) -> Callable
 
 def tallest(width: int) -> int:
     """Return the most rows in a tile of so many vectors."""
-    return min(MOST_SUMS // width, MOST_ROWS)
+    return 8 if 8 * width <= REGISTERS // 2 else 6
 
 
 @cache

@@ -271,6 +271,17 @@ def prefetch(_: Any, array: Any, index: Any) -> tuple[Any, Emitter]:
 
 
 @instruction
+def keep_order(_: Any) -> tuple[Any, Emitter]:
+    """Keep LLVM from moving later loads above this point, where they would crowd the registers."""
+
+    def emit(_: Any, builder: Any, *__: Any) -> None:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=("readnone", "nounwind"))
+
+    return types.void(), emit
+
+
+@instruction
 def transpose(_: Any, vectors: Any) -> tuple[Any, Emitter]:
     """Transpose a square of as many vectors as they have lanes, in place."""
     width = vectors.dtype.lanes

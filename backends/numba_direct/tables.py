@@ -8,6 +8,7 @@ table of rows is built for one block at a time, so no table grows with the image
 from functools import reduce
 from itertools import product
 from math import prod
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,10 @@ from convref.geometry import Shape, ceil_div
 
 from ..simd.jit import inline, routine
 from ..simd.microkernel import ENTRY
+from ..simd.vectors import tail
 from .axes import Axis
 
-AXIS = np.dtype([(name, np.int64) for name in ("size", "block", "step", "source", "target")])
+AXIS = np.dtype([(name, np.int64) for name in ("size", "block", "covered", "period", "step", "source", "target")])
 SPAN = np.dtype([(name, np.int64) for name in ("first", "count", "mask")])
 
 
@@ -27,8 +29,9 @@ class Tables(NamedTuple):
     """What compiled code needs to address one layer. The batch is its first axis.
 
     Attributes:
-        axes: For each: its targets, how many are in a block, and the step between those of a
-            class. Then the offset of that step in the source, and of one target in the output.
+        axes: For each: its targets, how many are in one block and in all, after how many blocks it
+            moves on, and the step between the targets of a class. Then the offset of that step in
+            the source, and of one target in the output.
         spans: (classes, axes). The targets of each class.
         terms: Each class's terms, channel by channel, so that fewer channels are a prefix.
         starts: Where each class's terms start, in taps.
@@ -90,15 +93,17 @@ def build_tables(
         ceil_div(size, ceil_div(size, max(most_rows // prod(sizes[i + 1 :]), 1)))
         for i, size in enumerate(sizes)
     ]
+    counts = list(map(ceil_div, sizes, block))
+    periods = [prod(counts[i + 1 :]) for i in range(len(sizes))]
     steps = [1, *[axis.steps[0] * width for axis, width in zip(axes, widths)]]
     jumps = [sample_step, *[a.steps[1] * n * step for a, n, step in zip(axes, widths, cell_steps)]]
     return Tables(
-        np.array(list(zip(sizes, block, steps, jumps, target_steps)), AXIS),
+        np.array(list(zip(sizes, block, map(mul, counts, block), periods, steps, jumps, target_steps)), AXIS),
         np.array(spans, SPAN),
         np.concatenate(terms),
         np.cumsum([0, *[len(table) // channels for table in terms]]),
         channels,
-        prod(map(ceil_div, sizes, block)),
+        prod(counts),
         prod(block),
     )
 
@@ -118,23 +123,22 @@ def find_rows(rows: Array, starts: Array, tables: Tables, block: int) -> tuple[i
     """
     origin, size, starts[0] = 0, 1, 0
     for number in range(len(tables.spans)):
-        found, count, rest = rows[starts[number] :], 1, block
-        found[0].a = found[0].other = origin = 0
-        found[0].mask, size = tables.spans[number, -1].mask, 1
-        for i in range(len(tables.axes) - 1, -1, -1):
-            axis, span = tables.axes[i], tables.spans[number, i]
-            rest, place = divmod(rest, ceil_div(axis.size, axis.block))
-            low = place * axis.block
+        found, count, origin, size = tail(rows, starts[number]), 1, 0, 1
+        found[0].a = found[0].other = 0
+        for i, axis in enumerate(tables.axes):
+            span, low = tables.spans[number, i], block // axis.period * axis.block % axis.covered
             high = min(low + axis.block, axis.size)
             origin, size = origin + low * axis.target, size * (high - low)
             first = max(ceil_div(low - span.first, axis.step), 0)
-            stop = min(ceil_div(high - span.first, axis.step), span.count)
-            # Repeat the rows so far for each target along this axis. The first copy goes last.
-            for j in range(stop - 1, first - 1, -1):
-                a, other = j * axis.source, (span.first + j * axis.step - low) * axis.target
-                for k in range(count):
-                    old, new = found[np.uint64(k)], found[np.uint64((j - first) * count + k)]
-                    new.a, new.other, new.mask = old.a + a, old.other + other, old.mask
-            count *= max(stop - first, 0)
+            length = max(min(ceil_div(high - span.first, axis.step), span.count) - first, 0)
+            # Each row so far becomes a line of them along this axis. The first row goes last.
+            a_step, other_step, mask = axis.source, axis.step * axis.target, span.mask
+            for k in range(count - 1, -1, -1):
+                a = found[k].a + first * a_step
+                other = found[k].other + (span.first - low) * axis.target + first * other_step
+                for row in found[k * length : (k + 1) * length]:
+                    row.a, row.other, row.mask = a, other, mask
+                    a, other = a + a_step, other + other_step
+            count *= length
         starts[number + 1] = starts[number] + count
     return origin, size

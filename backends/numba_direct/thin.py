@@ -15,10 +15,11 @@ from convref.dtypes import Array, DType
 from convref.geometry import Shape, ceil_div
 
 from ..simd.jit import address, callee, inline
-from ..simd.microkernel import ENTRY, MOST_VECTORS, by_height, multiply
+from ..simd.microkernel import ENTRY, MOST_VECTORS, heights, multiply
 from ..simd.team import Loop, useful_threads
 from ..simd.vectors import (
     broadcast,
+    keep_order,
     load_masked,
     prefetch,
     registers,
@@ -52,31 +53,28 @@ def _along_rows(height: int, width: int, source_step: int, target_step: int) -> 
         steps: Shape,
     ) -> None:
         (out_step, b_step, a_ahead, out_ahead), sums, mask = steps, registers(a), rows[0].mask
+        a_ahead += terms[len(terms) // 2].a if len(terms) else 0
         for first in range(0, len(rows), height):
-            last, tile = min(len(rows) - first, height) - 1, rows[first:]
+            tile = tail(rows, first)
             for r in range(height):
-                row = tile[min(r, last)]
-                prefetch(a, row.a + terms[len(terms) // 2].a + a_ahead if len(terms) else 0)
-                prefetch(out, row.other + out_ahead)
+                prefetch(a, tile[r].a + a_ahead)
+                prefetch(out, tile[r].other + out_ahead)
                 for v in range(width):
                     column = min(v, columns - 1)
                     if len(bias):
                         sums[r * width + v] = broadcast(bias, column)
                     else:
-                        sums[r * width + v] = load_masked(
-                            out, row.other + column * out_step, target_step, mask
-                        )
+                        sums[r * width + v] = load_masked(out, tile[r].other + column * out_step, target_step, mask)
             for term in terms:
                 for r in range(height):
-                    cells = load_masked(a, tile[min(r, last)].a + term.a, source_step, term.mask)
+                    cells = load_masked(a, tile[r].a + term.a, source_step, term.mask)
                     for v in range(width):
-                        sums[r * width + v] += cells * broadcast(
-                            b, term.other + min(v, columns - 1) * b_step
-                        )
+                        sums[r * width + v] += cells * broadcast(b, term.other + min(v, columns - 1) * b_step)
+                    keep_order()
             for r in range(height):
+                at = tile[r].other
                 for v in range(width):
-                    at = tile[min(r, last)].other + min(v, columns - 1) * out_step
-                    store_masked(out, at, target_step, mask, sums[r * width + v])
+                    store_masked(out, at + min(v, columns - 1) * out_step, target_step, mask, sums[r * width + v])
 
     return callee(tiles)
 
@@ -97,22 +95,22 @@ def _dot_products(height: int, width: int, source_step: int, _: int) -> Callable
     ) -> None:
         (out_step, b_step, a_ahead, b_ahead), sums, mask = steps, registers(a), terms[0].mask
         for first in range(0, len(rows), height):
-            last, tile = min(len(rows) - first, height) - 1, rows[first:]
+            tile = tail(rows, first)
             for i in range(height * width):
                 sums[i] = splat(a, 0)
             for term in terms:
                 prefetch(a, tile[0].a + term.a + a_ahead)
                 prefetch(b, term.other + b_ahead)
                 for r in range(height):
-                    row = tile[min(r, last)]
-                    cells = load_masked(a, row.a + term.a, source_step, row.mask)
+                    cells = load_masked(a, tile[r].a + term.a, source_step, tile[r].mask)
                     for v in range(width):
                         sums[r * width + v] += cells * load_masked(
                             b, term.other + min(v, columns - 1) * b_step, 1, mask
                         )
+                    keep_order()
             for r in range(height):
                 for v in range(width):
-                    if r <= last and v < columns:
+                    if v < columns:
                         out[tile[r].other + v * out_step] += sum_lanes(sums[r * width + v])
 
     return callee(tiles)
@@ -124,9 +122,7 @@ def _addresses(
 ) -> Array:
     numbers, table = np.empty(0, dtype), np.empty(0, ENTRY)
     example = numbers, table, numbers, table, numbers, 0, numbers, (0, 0, 0, 0)
-    return by_height(
-        width, lambda height: address(maker(height, width, steps[1], steps[0]), *example)
-    )
+    return np.array([address(maker(h, width, steps[1], steps[0]), *example) for h in heights(width)])
 
 
 class ThinBlocking(NamedTuple):

@@ -47,19 +47,19 @@ def microkernel(height: int, width: int, lane_by_lane: bool = False) -> Callable
         bias: Array,
         upcoming: Array,
     ) -> None:
-        n, sums, fetched = lanes(a), registers(a), 0
+        n, sums = lanes(a), registers(a)
         for first in range(0, len(rows), height):
-            last = min(len(rows) - first, height) - 1  # a short tile repeats its last row
-            tile, fetched = tail(rows, first), min(fetched, len(upcoming))
+            tile, fetched = tail(rows, first), min(first // height * len(terms) * n, len(upcoming))
             for r in range(height):
-                start, at = (bias, 0) if len(bias) else (out, tile[min(r, last)].other)
+                start, at = (bias, 0) if len(bias) else (out, tile[r].other)
                 for v in range(width):
                     sums[r * width + v] = load_up_to(start, at + v * n, columns - v * n)
-            for term in terms:
-                prefetch(upcoming, fetched)
-                fetched += n
+            for k in range(len(terms)):
+                term = terms[k]
+                if width > 1:  # a narrow tile has no load to spare
+                    prefetch(upcoming, fetched + k * n)
                 for r in range(height):
-                    cell = tile[min(r, last)].a + term.a
+                    cell = tile[r].a + term.a
                     for v in range(width):
                         if lane_by_lane:
                             factor = load_up_to(a, cell + v * n, columns - v * n)
@@ -68,47 +68,32 @@ def microkernel(height: int, width: int, lane_by_lane: bool = False) -> Callable
                         sums[r * width + v] += factor * load(b, term.other + v * n)
                     keep_order()
             for r in range(height):
+                at = tile[r].other
                 for v in range(width):
-                    at = tile[min(r, last)].other + v * n
-                    store_up_to(out, at, columns - v * n, sums[r * width + v])
+                    store_up_to(out, at + v * n, columns - v * n, sums[r * width + v])
 
     return callee(tiles)
 
 
-def tallest(width: int) -> int:
-    """Return the most rows in a tile of so many vectors."""
-    return 8 if 8 * width <= REGISTERS // 2 else 6
+def heights(width: int) -> range:
+    """Return the heights of tile to compile. Some registers must be left for the factors."""
+    return range(1, 9 if 8 * width <= REGISTERS // 2 else 7)
 
 
 @cache
 def addresses(width: int, dtype: DType, lane_by_lane: bool = False) -> Array:
-    """Return the microkernel to use for each number of rows, from 0 up to the tallest."""
+    """Compile the microkernel for each height, and return where their machine code lies."""
     numbers, table = np.empty(0, dtype), np.empty(0, ENTRY)
     example = numbers, table, numbers, table, numbers, 0, numbers, numbers
-    return by_height(
-        width, lambda height: address(microkernel(height, width, lane_by_lane), *example)
-    )
-
-
-def by_height(width: int, compile_for: Callable[[int], int]) -> Array:
-    """Compile a few heights of tile, and list for each number of rows the first that holds it."""
-    heights = (2, 4, 5, 6) if tallest(width) == 6 else (2, 4, 6, 8)
-    return np.array(
-        [compile_for(min(h for h in heights if h >= n)) for n in range(heights[-1] + 1)]
-    )
+    return np.array([address(microkernel(h, width, lane_by_lane), *example) for h in heights(width)])
 
 
 @inline
 def multiply(kernels: Array, out: Array, rows: Array, others: Any) -> None:
-    """Cover the rows with tiles. The last two share what is left, so that neither is tiny."""
-    height = len(kernels) - 1
-    left = len(rows) % height
-    if left and len(rows) > height:
-        left += height
-    if len(rows) > left:
-        call(kernels[height], (out, rows[: len(rows) - left], *others))
-    if left:
-        call(
-            kernels[ceil_div(left, ceil_div(left, height))],
-            (out, rows[len(rows) - left :], *others),
-        )
+    """Cover the rows with tiles of two neighbouring heights, so that none is tiny."""
+    if len(rows):
+        height, taller = divmod(len(rows), ceil_div(len(rows), len(kernels)))
+        split = taller * (height + 1)
+        if split:
+            call(kernels[height], (out, rows[:split], *others))
+        call(kernels[height - 1], (out, rows[split:], *others))

@@ -75,7 +75,7 @@ def choose_blocking(p: Problem, most_rows: int, in_place: bool) -> Blocking:
         p.channels_per_block,
         most_rows,
     )
-    kernels = addresses(panels.width // p.lanes, p.dtype, lane_by_lane)
+    kernels = addresses(p.dtype, panels.width // p.lanes, panels.outputs % panels.width == 0, lane_by_lane)
     has_more_weights = (
         2 * panels.count * panels.width * p.inputs * p.taps > p.batch * source_steps[0]
     )

@@ -30,11 +30,12 @@ MOST_VECTORS = 4 if REGISTERS == 32 else 2
 
 
 @cache
-def microkernel(height: int, width: int, lane_by_lane: bool = False) -> Callable[..., None]:
+def microkernel(height: int, width: int, is_full: bool = True, lane_by_lane: bool = False) -> Callable[..., None]:
     """Return the microkernel for tiles of `height` rows and `width` vectors.
 
     These are constants when it compiles, so the loops over r and v unroll, and `sums` becomes
-    registers. In a depthwise layer `a` has a number for each column too, and goes `lane_by_lane`.
+    registers. A tile that `is_full` has a column for every lane, and needs no masks. In a depthwise
+    layer `a` has a number for each column too, and goes `lane_by_lane`.
     """
 
     def tiles(
@@ -48,6 +49,7 @@ def microkernel(height: int, width: int, lane_by_lane: bool = False) -> Callable
         upcoming: Array,
     ) -> None:
         n, sums = lanes(a), registers(a)
+        columns = width * n if is_full else columns
         for first in range(0, len(rows), height):
             tile, fetched = tail(rows, first), min(first // height * len(terms) * n, len(upcoming))
             for r in range(height):
@@ -81,11 +83,11 @@ def heights(width: int) -> range:
 
 
 @cache
-def addresses(width: int, dtype: DType, lane_by_lane: bool = False) -> Array:
+def addresses(dtype: DType, width: int, is_full: bool, lane_by_lane: bool) -> Array:
     """Compile the microkernel for each height, and return where their machine code lies."""
     numbers, table = np.empty(0, dtype), np.empty(0, ENTRY)
     example = numbers, table, numbers, table, numbers, 0, numbers, numbers
-    return np.array([address(microkernel(h, width, lane_by_lane), *example) for h in heights(width)])
+    return np.array([address(microkernel(h, width, is_full, lane_by_lane), *example) for h in heights(width)])
 
 
 @inline

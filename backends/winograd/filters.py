@@ -7,17 +7,16 @@ import numpy as np
 from convref.dtypes import Array, DType
 from convref.geometry import ceil_div
 
+from ..simd.host import REGISTERS
 from ..simd.jit import callee
 from ..simd.memory import load_up_to, store_up_to
-from ..simd.microkernel import MOST_SUMS
 from ..simd.team import Loop
 from ..simd.vectors import broadcast, lanes, registers, splat, tail
 from .matrices import POINTS, TAPS, derive
 
 # The microkernel's tile. Each block of WIDTH vectors of patches reads all the weights, so wide
 # is good. A *panel* holds the weights of HEIGHT target channels.
-WIDTH = 4 if MOST_SUMS >= 24 else 3
-HEIGHT = MOST_SUMS // WIDTH
+HEIGHT, WIDTH = (6, 4) if REGISTERS == 32 else (4, 3)
 ALL_TAPS = TAPS * TAPS
 
 

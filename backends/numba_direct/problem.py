@@ -19,6 +19,7 @@ TERMS_PER_BLOCK = 640  # their weights in four vectors take 160 kB, and stay in 
 MOST_ENTRIES = 2**16  # in a table of terms
 MOST_CLASSES, MOST_PHASES = 256, 4096
 COPY_COST = 6  # of moving one vector to or from memory, in multiply-adds
+PLANE_COST = 300  # of starting on a plane with vectors along its rows
 
 
 class Problem(NamedTuple):
@@ -123,6 +124,7 @@ def _speed(p: Problem, method: Method) -> float:
             * (0.4 if p.outputs == 1 else 0.7)
             * (with_transposes if p.source_last else 1)
         )
+        busy /= 1 + PLANE_COST / (terms * p.positions)
     else:
         busy = 0.85 if p.outputs <= p.lanes else 1
     return busy * _used_lanes(p, method)

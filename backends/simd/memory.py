@@ -18,6 +18,7 @@ from .vectors import (
     registers,
     splat,
     store_masked,
+    tail,
     transpose,
 )
 
@@ -88,12 +89,22 @@ def copy_matrix(
                 numbers = load_up_to(source, r * row_step + c, columns - c)
                 store_up_to(target, r * pitch + c, columns - c, numbers)
         return
+    for i in range(0, min(rows, columns), n):
+        for j in range(0, max(rows, columns), n):  # few long streams, not many short ones
+            r, c = (i, j) if rows < columns else (j, i)
+            to, square = tail(target, r * pitch + c), tail(source, r + c * column_step)
+            if r + n <= rows and c + n <= columns:  # then it needs no masks
+                _transpose_square(to, pitch, square, column_step, n, n)
+            else:
+                _transpose_square(to, pitch, square, column_step, rows - r, columns - c)
+
+
+@inline
+def _transpose_square(target: Array, pitch: int, source: Array, step: int, rows: int, columns: int) -> None:
     square = registers(source)
-    for r in range(0, rows, n):
-        for c in range(0, columns, n):
-            for j in range(n):
-                square[j] = load_up_to(source, r + min(c + j, columns - 1) * column_step, rows - r)
-            transpose(square)
-            for i in range(n):
-                if r + i < rows:
-                    store_up_to(target, (r + i) * pitch + c, columns - c, square[i])
+    for c in range(lanes(source)):
+        square[c] = load_up_to(source, min(c, columns - 1) * step, rows)
+    transpose(square)
+    for r in range(lanes(source)):
+        if r < rows:
+            store_up_to(target, r * pitch, columns, square[r])

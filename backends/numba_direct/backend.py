@@ -54,6 +54,12 @@ class NumbaBackend(Backend):
         return self._copies
 
     def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+        if len(x) <= 2 and w.flags.c_contiguous and _is_fully_connected(geometry):
+            # Packing would take longer than the dot products, and dw has a kernel for those.
+            rows, filters = x.reshape(1, len(x), -1), w.reshape(1, len(w), -1)
+            dots = Geometry(filters.shape, (len(x), len(w), 1), (1,), ((0, 0),), (1,))
+            y = self._weight_gradient(filters, rows, dots)[..., 0]
+            return (y if bias is None else y + bias).reshape(geometry.y_shape)
         return self._correlate(x, w, bias, geometry, backward=False)
 
     def _prepare(self, w: Array, bias: Array | None, groups: int) -> PreparedKernel:
@@ -161,6 +167,11 @@ class NumbaBackend(Backend):
     _add = partialmethod(_by_formula, "add")  # type: ignore[assignment]
     _multiply = partialmethod(_by_formula, "multiply")  # type: ignore[assignment]
     _negate = partialmethod(_by_formula, "negate")  # type: ignore[assignment]
+
+
+@lru_cache(maxsize=256)
+def _is_fully_connected(g: Geometry) -> bool:
+    return g.groups == 1 and {*g.input_size, *g.kernel_size} == {1} and not np.any(g.padding)
 
 
 def _algorithm(g: Geometry, backward: bool) -> str:

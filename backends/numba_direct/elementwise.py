@@ -63,12 +63,8 @@ def _merge_axes(shape: Shape, shapes: tuple[Shape, ...]) -> Array:
 @cache
 def _unary_loop(formula: Callable[[Vector], Vector]) -> Callable[..., None]:
     def loop(worker: int, first: int, stop: int, y: Array, x: Array) -> None:
-        i, end = first * PIECE, min(stop * PIECE, len(y))
-        while i + lanes(y) <= end:
-            store(y, i, formula(load(x, i)))
-            i += lanes(y)
-        if i < end:
-            store_up_to(y, i, end - i, formula(load_up_to(x, i, end - i)))
+        for i in range(first * PIECE, min(stop * PIECE, len(y)), lanes(y)):
+            store_up_to(y, i, len(y) - i, formula(load_up_to(x, i, len(y) - i)))
 
     return callee(loop)
 
@@ -83,20 +79,10 @@ def _binary_loop(formula: Callable[[Vector, Vector], Vector]) -> Callable[..., N
             a_row, b_row = _locate(axes, 1, row), _locate(axes, 2, row)
             for _ in range(row % axes[1, 0], axes[1, 0]):  # the rows that are evenly spaced
                 left, right = tail(a, a_row + column * a_step), tail(b, b_row + column * b_step)
-                i, count = 0, min(width - column, end - start)
-                while i + lanes(y) <= count:
-                    first_term = load(left, i) if a_step else broadcast(left, 0)
-                    store(
-                        y,
-                        start + i,
-                        formula(first_term, load(right, i) if b_step else broadcast(right, 0)),
-                    )
-                    i += lanes(y)
-                if i < count:
-                    last = formula(
-                        _read(left, a_step, i, count - i), _read(right, b_step, i, count - i)
-                    )
-                    store_up_to(y, start + i, count - i, last)
+                count = min(width - column, end - start)
+                for i in range(0, count, lanes(y)):
+                    pair = _read(left, a_step, i, count - i), _read(right, b_step, i, count - i)
+                    store_up_to(y, start + i, count - i, formula(*pair))
                 start, column, a_row, b_row = (
                     start + count,
                     0,

@@ -14,7 +14,9 @@ from .jit import entry_point, inline, kernel, routine
 from .vectors import (
     Vector,
     lanes,
+    load,
     load_masked,
+    store,
     registers,
     splat,
     store_masked,
@@ -55,13 +57,18 @@ def first_lanes(count: int) -> int:
 @inline
 def load_up_to(array: Array, index: int, count: int) -> Vector:
     """Load a vector of which only the first `count` numbers may exist. The others are 0."""
+    if count >= lanes(array):  # masked loads do not set off the processor's own prefetching
+        return load(array, index)
     return load_masked(array, index, 1, first_lanes(count))
 
 
 @inline
 def store_up_to(array: Array, index: int, count: int, vector: Vector) -> None:
     """Store at most the first `count` numbers of a vector."""
-    store_masked(array, index, 1, first_lanes(count), vector)
+    if count >= lanes(array):
+        store(array, index, vector)
+    else:
+        store_masked(array, index, 1, first_lanes(count), vector)
 
 
 @inline

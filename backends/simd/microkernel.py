@@ -20,8 +20,8 @@ from convref.geometry import ceil_div
 
 from .host import REGISTERS
 from .jit import address, call, callee, inline
-from .memory import load_up_to, store_up_to
-from .vectors import broadcast, keep_order, lanes, load, prefetch, registers, tail
+from .memory import first_lanes
+from .vectors import broadcast, load_masked, store_masked, keep_order, lanes, load, prefetch, registers, tail
 
 # One entry of a table: an offset into `a`, and one into `out` or `b`. Only thin layers use masks.
 ENTRY = np.dtype([("a", np.int64), ("other", np.int64), ("mask", np.int64)])
@@ -55,7 +55,7 @@ def microkernel(height: int, width: int, is_full: bool = True, lane_by_lane: boo
             for r in range(height):
                 start, at = (bias, 0) if len(bias) else (out, tile[r].other)
                 for v in range(width):
-                    sums[r * width + v] = load_up_to(start, at + v * n, columns - v * n)
+                    sums[r * width + v] = load_masked(start, at + v * n, 1, first_lanes(columns - v * n))
             for k in range(len(terms)):
                 term = terms[k]
                 if width > 1:  # a narrow tile has no load to spare
@@ -64,7 +64,7 @@ def microkernel(height: int, width: int, is_full: bool = True, lane_by_lane: boo
                     cell = tile[r].a + term.a
                     for v in range(width):
                         if lane_by_lane:
-                            factor = load_up_to(a, cell + v * n, columns - v * n)
+                            factor = load_masked(a, cell + v * n, 1, first_lanes(columns - v * n))
                         else:
                             factor = broadcast(a, cell)
                         sums[r * width + v] += factor * load(b, term.other + v * n)
@@ -72,7 +72,7 @@ def microkernel(height: int, width: int, is_full: bool = True, lane_by_lane: boo
             for r in range(height):
                 at = tile[r].other
                 for v in range(width):
-                    store_up_to(out, at + v * n, columns - v * n, sums[r * width + v])
+                    store_masked(out, at + v * n, 1, first_lanes(columns - v * n), sums[r * width + v])
 
     return callee(tiles)
 

@@ -27,19 +27,19 @@ class AxisClass(NamedTuple):
 
     Attributes:
         first: The first target.
-        count: How many there are.
+        size: How many there are.
+        mask: With vectors along the axis, the lanes that are inside the target.
         taps: Their taps.
         cells: The source's cell under each tap, at the first target.
-        masks: With vectors along the axis, the lanes of each tap that land inside the source.
-        mask: Likewise, the lanes that are inside the target.
+        masks: The lanes of each tap that land inside the source.
     """
 
     first: int
-    count: int
+    size: int
+    mask: int
     taps: Array
     cells: Array
     masks: Array
-    mask: int
 
 
 class Axis(NamedTuple):
@@ -88,54 +88,40 @@ class Axis(NamedTuple):
 
     def classes(self, lanes: int = 1) -> Iterator[AxisClass]:
         """Yield the classes. With several lanes, their targets are whole vectors of targets."""
-        (target_step, source_step), taps = self.steps, np.arange(self.taps)
+        target_step, source_step = self.steps
         for phase in range(self.phases):
-            count = ceil_div(self.targets - phase, target_step)
-            if self.backward:
-                cells, missed = np.divmod(phase + self.before - taps * self.dilation, self.stride)
-                reaching, cells = taps[missed == 0], cells[missed == 0]
-            else:
-                reaching, cells = taps, taps * self.dilation - self.before
+            size, (taps, cells) = ceil_div(self.targets - phase, target_step), self._reach(phase)
             # Each tap is inside the source from one target up to another. A class ends at each.
-            starts = np.clip(-(cells // source_step), 0, count)
-            stops = np.clip(-((cells - self.sources) // source_step), 0, count)
-            ends = {0, count, *starts.tolist(), *stops.tolist()}
+            starts = np.clip(-(cells // source_step), 0, size)
+            stops = np.clip(-((cells - self.sources) // source_step), 0, size)
+            ends = {0, size, *starts.tolist(), *stops.tolist()}
             ends = {end // lanes for end in ends} | {ceil_div(end, lanes) for end in ends}
             for start, stop in pairwise(sorted(ends)):
                 at = start * lanes
                 masks = _masks(starts - at, stops - at, lanes, source_step)
-                has, inside = masks != 0, int(_masks(0, count - at, lanes, target_step))
-                its_cells = cells[has] + at * source_step
-                yield AxisClass(
-                    phase + at * target_step,
-                    stop - start,
-                    reaching[has],
-                    its_cells,
-                    masks[has],
-                    inside,
-                )
+                inside = [each[masks != 0] for each in (taps, cells + at * source_step, masks)]
+                mask = int(_masks(0, size - at, lanes, target_step))
+                yield AxisClass(phase + at * target_step, stop - start, mask, *inside)
+
+    def _reach(self, target: int) -> tuple[Array, Array]:
+        """Return the taps that reach a target, and the cell under each, which may be padding."""
+        taps = np.arange(self.taps)
+        if not self.backward:
+            return taps, target * self.stride + taps * self.dilation - self.before
+        cells, missed = np.divmod(target + self.before - taps * self.dilation, self.stride)
+        return taps[missed == 0], cells[missed == 0]
 
 
 def axes_of(g: Geometry, backward: bool) -> tuple[Axis, ...]:
-    """Return the axes of the forward pass or of dx. A last one without taps joins the one before."""
+    """Return the axes of the forward pass or of dx. Where the last has no taps, two become one."""
     sizes = (g.input_size, g.output_size) if backward else (g.output_size, g.input_size)
     befores = [before for before, _ in g.padding]
-    axes = [
-        Axis(*each, backward) for each in zip(*sizes, g.kernel_size, g.stride, g.dilation, befores)
-    ]
+    columns = *sizes, g.kernel_size, g.stride, g.dilation, befores, [backward] * g.ndim
+    axes = list(map(Axis, *columns))
     while len(axes) > 1 and axes[-2].stride == 1 and _is_plain(axes[-1]):
-        length, (targets, sources, taps, _, dilation, before, _) = axes.pop().targets, axes.pop()
-        axes.append(
-            Axis(
-                targets * length,
-                sources * length,
-                taps,
-                1,
-                dilation * length,
-                before * length,
-                backward,
-            )
-        )
+        n, outer = axes.pop().targets, axes.pop()
+        outer = outer._replace(targets=outer.targets * n, sources=outer.sources * n)
+        axes.append(outer._replace(dilation=outer.dilation * n, before=outer.before * n))
     return tuple(axes)
 
 
@@ -146,4 +132,5 @@ def _is_plain(axis: Axis) -> bool:
 def _masks(starts: Array | int, stops: Array | int, lanes: int, step: int) -> Array:
     """Set bit `lane * step` for the lanes from each start up to each stop."""
     below = np.cumsum([0, *[1 << lane * step for lane in range(lanes)]])
-    return np.maximum(below.take(stops, mode="clip") - below.take(starts, mode="clip"), 0)
+    masks: Array = below.take(stops, mode="clip") - below.take(starts, mode="clip")
+    return masks.clip(min=0)

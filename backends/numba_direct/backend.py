@@ -104,7 +104,9 @@ class NumbaBackend(Backend):
     def _weight_gradient(self, x: Array, dy: Array, geometry: Geometry) -> Array:
         p, gradient = _plan_gradient(geometry, x.dtype, self.threads)
         if gradient is None:
-            return chunked.weight_gradient(*map(np.ascontiguousarray, (x, dy)), geometry, 1)  # type: ignore[call-arg]
+            return chunked.weight_gradient(
+                np.ascontiguousarray(x), np.ascontiguousarray(dy), geometry, 1
+            )
         upstream = (
             dy if p.target_last == geometry.channels_last else self._in_order(dy, p.target_last)
         )
@@ -119,20 +121,14 @@ class NumbaBackend(Backend):
         shape = (*source.shape[:2], *[axis.sources for axis in p.axes])
         padded = aligned_empty(shape, p.dtype, _strides(shape, p.source_last, p.dtype))
         padded.fill(0)
-        inside = padded[
-            ...,
-            *[slice(before, size - after) for (before, after), size in zip(p.margins, shape[2:])],
-        ]
-        inside[...] = source.reshape(inside.shape)
+        inside = [slice(before, n - after) for (before, after), n in zip(p.margins, shape[2:])]
+        padded[:, :, *inside] = source.reshape(padded[:, :, *inside].shape)
         return padded.ravel("K")
 
     def _in_order(self, array: Array, channels_last: bool) -> Array:
-        if channels_last:
-            return np.moveaxis(
-                self._copies.contiguous(np.moveaxis(array, 1, -1), array.dtype), -1, 1
-            )
-        contiguous: Array = self._copies.contiguous(array, array.dtype)
-        return contiguous
+        axis = -1 if channels_last else 1
+        copy: Array = self._copies.contiguous(np.moveaxis(array, 1, axis), array.dtype)
+        return np.moveaxis(copy, axis, 1)
 
     def _bias_gradient(self, dy: Array) -> Array:
         return reductions.bias_gradient(dy, self.threads)
@@ -156,17 +152,17 @@ class NumbaBackend(Backend):
         )
         return result
 
-    _relu = partialmethod(_by_formula, "relu")  # type: ignore[assignment]
-    _tanh = partialmethod(_by_formula, "tanh")  # type: ignore[assignment]
-    _sigmoid = partialmethod(_by_formula, "sigmoid")  # type: ignore[assignment]
-    _softmax = partialmethod(_by_formula, "softmax")  # type: ignore[assignment]
-    _relu_gradient = partialmethod(_by_formula, "relu_gradient")  # type: ignore[assignment]
-    _tanh_gradient = partialmethod(_by_formula, "tanh_gradient")  # type: ignore[assignment]
-    _sigmoid_gradient = partialmethod(_by_formula, "sigmoid_gradient")  # type: ignore[assignment]
-    _softmax_gradient = partialmethod(_by_formula, "softmax_gradient")  # type: ignore[assignment]
-    _add = partialmethod(_by_formula, "add")  # type: ignore[assignment]
-    _multiply = partialmethod(_by_formula, "multiply")  # type: ignore[assignment]
-    _negate = partialmethod(_by_formula, "negate")  # type: ignore[assignment]
+    _relu = partialmethod(_by_formula, "relu")
+    _tanh = partialmethod(_by_formula, "tanh")
+    _sigmoid = partialmethod(_by_formula, "sigmoid")
+    _softmax = partialmethod(_by_formula, "softmax")
+    _relu_gradient = partialmethod(_by_formula, "relu_gradient")
+    _tanh_gradient = partialmethod(_by_formula, "tanh_gradient")
+    _sigmoid_gradient = partialmethod(_by_formula, "sigmoid_gradient")
+    _softmax_gradient = partialmethod(_by_formula, "softmax_gradient")
+    _add = partialmethod(_by_formula, "add")
+    _multiply = partialmethod(_by_formula, "multiply")
+    _negate = partialmethod(_by_formula, "negate")
 
 
 @lru_cache(maxsize=256)

@@ -8,6 +8,7 @@
 Channels-last results go straight to their place. Others are transposed from a small buffer.
 """
 
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from .weights import Panels, Weights, cut_into_panels, locate, pack_panel
 MOST_ROWS = 768  # in a block, so that its buffer stays in cache
 SOURCE_BYTES = 2**18  # that a block reads, for the same reason
 FEWEST_ROWS = 48
+RUN = 16
 ITEMS_PER_THREAD = 4  # so that the threads can end together
 LONGEST_ITEM = 20_000_000  # multiply-adds of vectors
 
@@ -41,7 +43,7 @@ class Blocking(NamedTuple):
         positions: The targets in one channel of one sample.
         is_last: Whether the target is channels last.
         in_place: Whether the rows index the target itself, and not a buffer.
-        panel_by_panel: Whether all blocks meet one panel before the next, as the weights are larger.
+        panel_by_panel: Whether all blocks meet one panel before the next, for large weights.
     """
 
     tables: Tables
@@ -74,10 +76,13 @@ def choose_blocking(p: Problem, most_rows: int, in_place: bool) -> Blocking:
         weight_steps,
         p.channels_per_block,
         most_rows,
+        run=gcd(p.inputs, p.channels_per_block, RUN) if p.source_last else 1,
     )
-    kernels = addresses(p.dtype, panels.width // p.lanes, panels.outputs % panels.width == 0, lane_by_lane)
+    kernels = addresses(
+        p.dtype, panels.width // p.lanes, panels.outputs % panels.width == 0, lane_by_lane
+    )
     has_more_weights = (
-        2 * panels.count * panels.width * p.inputs * p.taps > p.batch * source_steps[0]
+        2 * panels.total * panels.width * p.inputs * p.taps > p.batch * source_steps[0]
     )
     return Blocking(
         tables,
@@ -103,11 +108,11 @@ class Dense:
     """The plan of one problem. Call it to fill a flat target from a flat source."""
 
     def __init__(self, p: Problem, threads: int) -> None:
-        panels, phases = cut_into_panels(p), int(np.prod([axis.phases for axis in p.axes]))
+        panels, phases = cut_into_panels(p), p.phases
         items = (
             ITEMS_PER_THREAD * threads if (threads := useful_threads(threads, p.work)) > 1 else 1
         )
-        for_threads = p.batch * p.positions * panels.count // items
+        for_threads = p.batch * p.positions * panels.total // items
         for_cache = SOURCE_BYTES * p.positions // (p.source_steps[0] * p.dtype.itemsize)
         rows = max(
             min(MOST_ROWS * min(phases, 4), for_threads, max(for_cache, 4 * FEWEST_ROWS)),
@@ -115,7 +120,7 @@ class Dense:
         )
         rows = max(min(rows, LONGEST_ITEM * p.lanes // (p.inputs * p.taps * panels.width)), 1)
         self._blocking = b = choose_blocking(p, rows, in_place=p.target_last)
-        self._loop = Loop(_loop_nest, b.tables.blocks * panels.count, p.work, threads)
+        self._loop = Loop(_loop_nest, b.tables.blocks * panels.total, p.work, threads)
         self._scratch = (
             b.tables.most_rows * (not b.in_place) + b.tables.channels * p.taps
         ) * panels.width
@@ -146,7 +151,7 @@ def _loop_nest(
     packed, buffer = scratch[worker], tail(scratch[worker], tables.channels * per_channel)
     listed, packed_at, origin, size = -1, -1, 0, 0
     for item in range(first, stop):
-        block, panel = divmod(item, panels.count)
+        block, panel = divmod(item, panels.total)
         if b.panel_by_panel:
             panel, block = divmod(item, tables.blocks)
         if block != listed:

@@ -13,7 +13,7 @@ from ..simd.host import lane_count
 from ..simd.jit import callee, inline
 from ..simd.memory import load_up_to, store_up_to
 from ..simd.team import Loop
-from ..simd.vectors import Vector, broadcast, lanes, load, store, tail
+from ..simd.vectors import Vector, broadcast, lanes, tail
 from . import formulas, reductions
 
 PIECE = 1024  # values in one item of work
@@ -26,7 +26,7 @@ def plan(
 ) -> Callable[..., None]:
     """Return `run(out, *operands)`. `dtypes` has the result's and then each operand's."""
     shape = np.broadcast_shapes(*shapes)
-    size, extra = prod(shape), []
+    size, extra = prod(shape), list[object]()
     items, work = (
         ceil_div(size, PIECE),
         size * WORK_PER_VECTOR.get(operation, 6) // lane_count(max(dtypes[0].itemsize, 4)),

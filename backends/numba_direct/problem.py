@@ -16,6 +16,7 @@ from .axes import Axis, axes_of
 Method = Literal["channels", "lane by lane", "rows", "im2col"]
 
 TERMS_PER_BLOCK = 640  # their weights in four vectors take 160 kB, and stay in the level 2 cache
+FEWEST_TERMS = 32  # for each target in such a block, to repay loading and storing its sums
 MOST_ENTRIES = 2**16  # in a table of terms
 MOST_CLASSES, MOST_PHASES = 256, 4096
 COPY_COST = 6  # of moving one vector to or from memory, in multiply-adds
@@ -58,9 +59,14 @@ class Problem(NamedTuple):
         return prod(axis.targets for axis in self.axes)
 
     @property
+    def phases(self) -> int:
+        return prod(axis.phases for axis in self.axes)
+
+    @property
     def channels_per_block(self) -> int:
         """The source channels whose terms are summed in one go."""
-        return ceil_div(self.inputs, ceil_div(self.inputs, max(TERMS_PER_BLOCK // self.taps, 1)))
+        most = max(TERMS_PER_BLOCK, FEWEST_TERMS * self.phases) // self.taps or 1
+        return ceil_div(self.inputs, ceil_div(self.inputs, most))
 
     @property
     def source_steps(self) -> Shape:
@@ -71,7 +77,7 @@ class Problem(NamedTuple):
     @property
     def work(self) -> int:
         """About how many vector instructions it takes."""
-        terms = self.inputs * self.taps // prod(axis.phases for axis in self.axes)
+        terms = self.inputs * self.taps // self.phases
         targets = self.batch * self.positions * self.groups * self.outputs
         sources = self.batch * self.source_steps[0]
         used = _used_lanes(self, self.method) * self.lanes
@@ -86,47 +92,43 @@ def steps_of(shape: Shape, channels_last: bool) -> Shape:
 
 
 def pose(g: Geometry, backward: bool, dtype: DType) -> Problem:
-    """Choose the method for the forward pass or for dx, and pad first if it has too many classes."""
-    channels = (g.group_in_channels, g.group_out_channels)[:: -1 if backward else 1]
+    """Choose the method for y or for dx, and pad first if there would be too many classes."""
+    inputs, outputs = (g.group_in_channels, g.group_out_channels)[:: -1 if backward else 1]
     axes, last = axes_of(g, backward), g.channels_last
-    p = Problem("channels", dtype, g.batch, g.groups, channels[0], channels[1], axes, last, last)
+    p = Problem("channels", dtype, g.batch, g.groups, inputs, outputs, axes, last, last)
     methods: tuple[Method, ...] = ("channels", "lane by lane", "rows")
     p = p._replace(method=max(methods, key=lambda method: _speed(p, method)))
     if p.method == "rows":
         p = p._replace(source_last=False, target_last=False)
-    else:  # with one position, the two layouts are the same
-        p = p._replace(
-            source_last=last or p.method == "lane by lane", target_last=last or p.positions == 1
-        )
+    else:
+        p = p._replace(source_last=last or p.method == "lane by lane")
+        p = p._replace(target_last=last or p.positions == 1)  # the layouts are then the same
 
-    terms, phases = p.channels_per_block * p.taps, prod(axis.phases for axis in axes)
-    if terms > MOST_ENTRIES or phases > MOST_PHASES:
+    # As in dx of a patch embedding. No vector is near full, but im2col takes all taps at once.
+    is_scattered = p.phases > 4 and p.method == "channels" and outputs <= 4 and inputs >= 16
+    terms = p.channels_per_block * p.taps
+    if terms > MOST_ENTRIES or p.phases > MOST_PHASES or is_scattered:
         return p._replace(method="im2col")
     ends = prod(a.most_ends(p.lanes if a is axes[-1] and p.method == "rows" else 1) for a in axes)
-    is_padded = any(axis.margins != (0, 0) for axis in axes)
-    if is_padded and (ends * phases > MOST_CLASSES or ends * terms > MOST_ENTRIES):
-        return p._replace(
-            axes=tuple(map(Axis.padded, axes)), margins=tuple(a.margins for a in axes)
-        )
+    margins = tuple(axis.margins for axis in axes)
+    if any(map(any, margins)) and (ends * p.phases > MOST_CLASSES or ends * terms > MOST_ENTRIES):
+        return p._replace(axes=tuple(map(Axis.padded, axes)), margins=margins)
     return p
 
 
 def _speed(p: Problem, method: Method) -> float:
     """Estimate a method's share of the peak, from its idle lanes and its loads."""
-    is_depthwise, terms = p.inputs == p.outputs == 1, p.inputs * p.taps
+    terms = p.inputs * p.taps
     with_transposes = terms / (terms + 3 * COPY_COST)
-    if method == "lane by lane":
-        busy = 0.5 * is_depthwise * (1 if p.source_last else with_transposes)
-    elif method == "rows":
-        fits_a_mask = max(p.axes[-1].steps) <= 4
-        busy = (
-            fits_a_mask
-            * (0.4 if p.outputs == 1 else 0.7)
-            * (with_transposes if p.source_last else 1)
-        )
+    if method == "channels":
+        busy = 0.85 if p.outputs <= p.lanes else 1
+    elif method == "lane by lane" and p.inputs == p.outputs == 1:
+        busy = 0.5 * (1 if p.source_last else with_transposes)
+    elif method == "rows" and max(p.axes[-1].steps) <= 4:  # a longer stride fits no mask
+        busy = (0.4 if p.outputs == 1 else 0.7) * (with_transposes if p.source_last else 1)
         busy /= 1 + PLANE_COST / (terms * p.positions)
     else:
-        busy = 0.85 if p.outputs <= p.lanes else 1
+        return 0
     return busy * _used_lanes(p, method)
 
 

@@ -21,7 +21,12 @@ from ..simd.microkernel import ENTRY
 from ..simd.vectors import tail
 from .axes import Axis
 
-AXIS = np.dtype([(name, np.int64) for name in ("size", "block", "covered", "period", "step", "source", "target")])
+AXIS = np.dtype(
+    [
+        (name, np.int64)
+        for name in ("size", "block", "covered", "period", "step", "source", "target")
+    ]
+)
 SPAN = np.dtype([(name, np.int64) for name in ("first", "count", "mask")])
 
 
@@ -33,7 +38,7 @@ class Tables(NamedTuple):
             moves on, and the step between the targets of a class. Then the offset of that step in
             the source, and of one target in the output.
         spans: (classes, axes). The targets of each class.
-        terms: Each class's terms, channel by channel, so that fewer channels are a prefix.
+        terms: Each class's terms, run by run of channels, so that fewer channels are a prefix.
         starts: Where each class's terms start, in taps.
         channels: How many the terms cover.
         blocks: How many there are.
@@ -57,6 +62,7 @@ def build_tables(
     weight_steps: tuple[int, int],
     channels: int,
     most_rows: int,
+    run: int = 1,
     lanes: int = 1,
 ) -> Tables:
     """Build the tables of a layer.
@@ -65,6 +71,7 @@ def build_tables(
         source_steps: The offset of one sample, one channel, and one cell along each axis.
         target_steps: Likewise, but without the channel.
         weight_steps: The offset of one channel's weights, and of one tap's.
+        run: The channels that take their turn under one tap before the next, to follow memory.
         lanes: The targets in a vector along the last axis, for a thin layer.
     """
     sample_step, channel_step, *cell_steps = source_steps
@@ -74,7 +81,7 @@ def build_tables(
     widths = [1] * (len(axes) - 1) + [lanes]
     spans, terms, each_channel = [], [], np.arange(channels)
     for parts in product(*[axis.classes(width) for axis, width in zip(axes, widths)]):
-        spans.append([(0, batch, 1), *[(part.first, part.count, part.mask) for part in parts]])
+        spans.append([(0, batch, 1), *[(part.first, part.size, part.mask) for part in parts]])
         cells = [
             each_channel * channel_step,
             *[p.cells * step for p, step in zip(parts, cell_steps)],
@@ -86,7 +93,7 @@ def build_tables(
         table = np.empty([len(each) for each in taps], ENTRY)
         table["a"], table["other"] = reduce(np.add.outer, cells), reduce(np.add.outer, taps)
         table["mask"] = parts[-1].masks
-        terms.append(table.ravel())
+        terms.append(table.reshape(channels // run, run, -1).swapaxes(1, 2).ravel())
 
     sizes = (batch, *[axis.targets for axis in axes])
     block = [
@@ -98,7 +105,10 @@ def build_tables(
     steps = [1, *[axis.steps[0] * width for axis, width in zip(axes, widths)]]
     jumps = [sample_step, *[a.steps[1] * n * step for a, n, step in zip(axes, widths, cell_steps)]]
     return Tables(
-        np.array(list(zip(sizes, block, map(mul, counts, block), periods, steps, jumps, target_steps)), AXIS),
+        np.array(
+            list(zip(sizes, block, map(mul, counts, block), periods, steps, jumps, target_steps)),
+            AXIS,
+        ),
         np.array(spans, SPAN),
         np.concatenate(terms),
         np.cumsum([0, *[len(table) // channels for table in terms]]),

@@ -40,7 +40,7 @@ MOST_TARGETS = 8192
 
 @cache
 def _along_rows(height: int, width: int, source_step: int, target_step: int) -> Callable[..., None]:
-    """out[row.other + v * out_step] += Σ over terms of  a[row.a + term.a] · b[term.other + v * b_step]."""
+    """out[row.other, v] += Σ over terms of  a[row.a + term.a] · b[term.other, v]."""
 
     def tiles(
         out: Array,
@@ -64,17 +64,27 @@ def _along_rows(height: int, width: int, source_step: int, target_step: int) -> 
                     if len(bias):
                         sums[r * width + v] = broadcast(bias, column)
                     else:
-                        sums[r * width + v] = load_masked(out, tile[r].other + column * out_step, target_step, mask)
+                        sums[r * width + v] = load_masked(
+                            out, tile[r].other + column * out_step, target_step, mask
+                        )
             for term in terms:
                 for r in range(height):
                     cells = load_masked(a, tile[r].a + term.a, source_step, term.mask)
                     for v in range(width):
-                        sums[r * width + v] += cells * broadcast(b, term.other + min(v, columns - 1) * b_step)
+                        sums[r * width + v] += cells * broadcast(
+                            b, term.other + min(v, columns - 1) * b_step
+                        )
                     keep_order()
             for r in range(height):
                 at = tile[r].other
                 for v in range(width):
-                    store_masked(out, at + min(v, columns - 1) * out_step, target_step, mask, sums[r * width + v])
+                    store_masked(
+                        out,
+                        at + min(v, columns - 1) * out_step,
+                        target_step,
+                        mask,
+                        sums[r * width + v],
+                    )
 
     return callee(tiles)
 
@@ -122,7 +132,9 @@ def _addresses(
 ) -> Array:
     numbers, table = np.empty(0, dtype), np.empty(0, ENTRY)
     example = numbers, table, numbers, table, numbers, 0, numbers, (0, 0, 0, 0)
-    return np.array([address(maker(h, width, steps[1], steps[0]), *example) for h in heights(width)])
+    return np.array(
+        [address(maker(h, width, steps[1], steps[0]), *example) for h in heights(width)]
+    )
 
 
 class ThinBlocking(NamedTuple):
@@ -144,7 +156,7 @@ def _choose_blocking(p: Problem, maker: Callable[..., object], threads: int) -> 
     )
     source_steps = p.source_steps
     for_cache = SOURCE_BYTES * p.positions // (p.inputs * source_steps[1] * p.dtype.itemsize)
-    for_threads = p.batch * p.positions * panels.count // (ITEMS_PER_THREAD * threads)
+    for_threads = p.batch * p.positions * panels.total // (ITEMS_PER_THREAD * threads)
     for_signals = LONGEST_ITEM * p.lanes // (p.inputs * p.taps * panels.width)
     rows = max(min(MOST_TARGETS, max(for_cache, 1024), max(for_threads, 256), for_signals), 1)
 
@@ -161,7 +173,7 @@ def _choose_blocking(p: Problem, maker: Callable[..., object], threads: int) -> 
         (channel, 1),
         p.channels_per_block,
         rows,
-        p.lanes,
+        lanes=p.lanes,
     )
     kernels = _addresses(maker, panels.width, p.axes[-1].steps, p.dtype)
     return ThinBlocking(tables, panels, kernels, source_steps[1], p.positions, column, channel)
@@ -172,7 +184,7 @@ class Thin:
 
     def __init__(self, p: Problem, threads: int) -> None:
         self._blocking = b = _choose_blocking(p, _along_rows, useful_threads(threads, p.work))
-        self._loop = Loop(_loop_nest, b.tables.blocks * b.panels.count, p.work, threads)
+        self._loop = Loop(_loop_nest, b.tables.blocks * b.panels.total, p.work, threads)
 
     def __call__(self, target: Array, source: Array, w: Weights, bias: Array) -> None:
         tables = allocate_tables(self._blocking.tables, self._loop.workers)
@@ -184,7 +196,7 @@ class ThinGradient:
 
     def __init__(self, p: Problem, threads: int) -> None:
         self._blocking = b = _choose_blocking(p, _dot_products, threads=4)  # the same for any count
-        self._copies = Copies(_gradient_nest, p, b.tables, b.panels.count, b.tables.blocks, threads)
+        self._copies = Copies(_gradient_nest, p, b.tables, b.panels.total, b.tables.blocks, threads)
 
     def __call__(self, shape: Shape, x: Array, dy: Array) -> Array:
         tables = allocate_tables(self._blocking.tables, self._copies.loop.workers)
@@ -207,7 +219,7 @@ def _loop_nest(
     tables, panels, rows, starts = b.tables, b.panels, all_rows[worker], all_starts[worker]
     listed, origin, steps = -1, 0, (b.positions, b.column, *_ahead(b))
     for item in range(first, stop):
-        block, panel = divmod(item, panels.count)
+        block, panel = divmod(item, panels.total)
         if block != listed:
             listed, (origin, _) = block, find_rows(rows, starts, tables, block)
         group, column, columns = locate(panels, panel)
@@ -246,7 +258,7 @@ def _gradient_nest(
     tables, panels, positions, starts = b.tables, b.panels, all_rows[worker], all_starts[worker]
     listed, origin, steps = -1, 0, (b.column, b.positions, *_ahead(b))
     for item in range(first, stop):
-        copy, panel = divmod(item, panels.count)
+        copy, panel = divmod(item, panels.total)
         (group, column, columns), dw = locate(panels, panel), copies[copy]
         dw[column * b.column : (column + columns) * b.column] = 0
         for block in range(copy * blocks // len(copies), (copy + 1) * blocks // len(copies)):
@@ -278,6 +290,6 @@ def _first_weight(b: ThinBlocking, group: int, column: int, channel: int) -> int
 @inline
 def _ahead(b: ThinBlocking) -> tuple[int, int]:
     """Return how far on the next item lies, in the source and the target, to prefetch it."""
-    if b.panels.count > b.panels.per_group:
+    if b.panels.total > b.panels.per_group:
         return b.panels.inputs * b.cells, b.panels.width * b.positions
     return b.tables.most_rows, b.tables.most_rows

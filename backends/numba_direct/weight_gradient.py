@@ -69,7 +69,7 @@ class DenseGradient:
         panels = cut_into_panels(p)
         in_place = p.target_last and panels.outputs % panels.width == 0  # no load passes the end
         self._blocking = b = choose_blocking(p, MOST_ROWS, in_place)
-        parts = panels.count * ceil_div(p.inputs, b.tables.channels)
+        parts = panels.total * ceil_div(p.inputs, b.tables.channels)
         self._copies = Copies(
             _loop_nest, p, b.tables, parts, ceil_div(ENOUGH_ITEMS, parts), threads
         )
@@ -102,7 +102,7 @@ def _loop_nest(
     width, parts = panels.width, ceil_div(panels.inputs, tables.channels)
     sums, buffer = scratch[worker], tail(scratch[worker], tables.channels * panels.taps * width)
     for item in range(first, stop):
-        (copy, panel), part = divmod(item // parts, panels.count), item % parts
+        (copy, panel), part = divmod(item // parts, panels.total), item % parts
         (group, column, columns), channel = locate(panels, panel), part * tables.channels
         channels = min(tables.channels, panels.inputs - channel)
         a = tail(x, (group * panels.inputs + channel) * b.channel_step + column * b.column_step)

@@ -19,14 +19,14 @@ class Panels(NamedTuple):
 
     width: int  # the channels in a panel: whole vectors
     per_group: int
-    count: int
+    total: int
     inputs: int
     outputs: int
     taps: int
 
 
 class Weights(NamedTuple):
-    """Flat weights, as the caller has them or packed, and the offset of one step along each axis."""
+    """Flat weights, packed or as the caller has them, and the offset of a step along each axis."""
 
     values: Array
     is_packed: bool = False
@@ -88,13 +88,13 @@ def pack_panel(
 
 
 def pack(w: Weights, p: Problem, threads: int) -> Weights:
-    """Pack every panel, for a prepared convolution. Weights that would grow much stay as they are."""
+    """Pack every panel, for a prepared convolution, unless the weights would grow much."""
     panels = cut_into_panels(p)
-    size = panels.count * panels.inputs * panels.taps * panels.width
+    size = panels.total * panels.inputs * panels.taps * panels.width
     if size > 2 * len(w.values) + 2**20:
         return w
     packed = aligned_empty((size,), p.dtype)
-    _packing_loop(panels.count, size * COPY_COST // p.lanes, threads, p.dtype)(packed, w, panels)
+    _packing_loop(panels.total, size * COPY_COST // p.lanes, threads, p.dtype)(packed, w, panels)
     return Weights(packed, is_packed=True)
 
 

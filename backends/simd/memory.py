@@ -16,9 +16,9 @@ from .vectors import (
     lanes,
     load,
     load_masked,
-    store,
     registers,
     splat,
+    store,
     store_masked,
     tail,
     transpose,
@@ -42,7 +42,7 @@ def aligned_empty(shape: Shape, dtype: DType, strides: Shape | None = None) -> A
 
 @cache
 def _to_next_line() -> Callable[[Array], Any]:
-    def distance(buffer: Array) -> int:
+    def distance(buffer: Array) -> Any:
         return -np.int64(buffer.ctypes.data) % CACHE_LINE
 
     return entry_point(kernel(distance), np.empty(0, np.uint8))  # NumPy takes longer to say
@@ -107,7 +107,9 @@ def copy_matrix(
 
 
 @inline
-def _transpose_square(target: Array, pitch: int, source: Array, step: int, rows: int, columns: int) -> None:
+def _transpose_square(
+    target: Array, pitch: int, source: Array, step: int, rows: int, columns: int
+) -> None:
     square = registers(source)
     for c in range(lanes(source)):
         square[c] = load_up_to(source, min(c, columns - 1) * step, rows)

@@ -21,7 +21,17 @@ from convref.geometry import ceil_div
 from .host import REGISTERS
 from .jit import address, call, callee, inline
 from .memory import first_lanes
-from .vectors import broadcast, load_masked, store_masked, keep_order, lanes, load, prefetch, registers, tail
+from .vectors import (
+    broadcast,
+    keep_order,
+    lanes,
+    load,
+    load_masked,
+    prefetch,
+    registers,
+    store_masked,
+    tail,
+)
 
 # One entry of a table: an offset into `a`, and one into `out` or `b`. Only thin layers use masks.
 ENTRY = np.dtype([("a", np.int64), ("other", np.int64), ("mask", np.int64)])
@@ -30,7 +40,9 @@ MOST_VECTORS = 4 if REGISTERS == 32 else 2
 
 
 @cache
-def microkernel(height: int, width: int, is_full: bool = True, lane_by_lane: bool = False) -> Callable[..., None]:
+def microkernel(
+    height: int, width: int, is_full: bool = True, lane_by_lane: bool = False
+) -> Callable[..., None]:
     """Return the microkernel for tiles of `height` rows and `width` vectors.
 
     These are constants when it compiles, so the loops over r and v unroll, and `sums` becomes
@@ -55,11 +67,16 @@ def microkernel(height: int, width: int, is_full: bool = True, lane_by_lane: boo
             for r in range(height):
                 start, at = (bias, 0) if len(bias) else (out, tile[r].other)
                 for v in range(width):
-                    sums[r * width + v] = load_masked(start, at + v * n, 1, first_lanes(columns - v * n))
+                    sums[r * width + v] = load_masked(
+                        start, at + v * n, 1, first_lanes(columns - v * n)
+                    )
+            step = tile[min(1, height - 1)].a - tile[0].a
             for k in range(len(terms)):
                 term = terms[k]
-                if width > 1:  # a narrow tile has no load to spare
+                if 2 * width > MOST_VECTORS:  # a wide tile streams through b
                     prefetch(upcoming, fetched + k * n)
+                elif width == 2:  # a narrow one through `a`, so ask for that of some later rows
+                    prefetch(a, tile[0].a + term.a + step * (32 + (k & 7)))
                 for r in range(height):
                     cell = tile[r].a + term.a
                     for v in range(width):
@@ -72,7 +89,9 @@ def microkernel(height: int, width: int, is_full: bool = True, lane_by_lane: boo
             for r in range(height):
                 at = tile[r].other
                 for v in range(width):
-                    store_masked(out, at + v * n, 1, first_lanes(columns - v * n), sums[r * width + v])
+                    store_masked(
+                        out, at + v * n, 1, first_lanes(columns - v * n), sums[r * width + v]
+                    )
 
     return callee(tiles)
 
@@ -87,7 +106,9 @@ def addresses(dtype: DType, width: int, is_full: bool, lane_by_lane: bool) -> Ar
     """Compile the microkernel for each height, and return where their machine code lies."""
     numbers, table = np.empty(0, dtype), np.empty(0, ENTRY)
     example = numbers, table, numbers, table, numbers, 0, numbers, numbers
-    return np.array([address(microkernel(h, width, is_full, lane_by_lane), *example) for h in heights(width)])
+    return np.array(
+        [address(microkernel(h, width, is_full, lane_by_lane), *example) for h in heights(width)]
+    )
 
 
 @inline

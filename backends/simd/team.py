@@ -49,7 +49,8 @@ class Loop:
         self._waves = slices(
             items, items * self.workers * WORK_PER_WAVE // max(work, 1) + self.workers
         )
-        self._body, self._lead, self._address = body, None, 0
+        self._body, self._address = body, 0
+        self._lead: Any = None
 
     def __call__(self, *arguments: Any) -> None:
         team = _TEAM
@@ -84,6 +85,9 @@ class _Team:
     """The process's helpers: as many as any one call has had work for."""
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self.board, self.lock = np.zeros(48, np.int64), threading.Lock()
         self._size, self._asleep = 0, list[threading.Lock]()
 
@@ -219,4 +223,4 @@ _replace = _atomic(  # returns whether the field held the old number
 
 _TEAM = _Team()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_TEAM.__init__)  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_TEAM.reset)  # threads do not survive a fork

@@ -57,9 +57,9 @@ def serve(request: Request, report: Callable[[str, Any], None]) -> None:
     elif "filters" in request.parts:
         left_out["filters"] = "the filters are left out: they need SciPy"
 
-    for suite, (names, measure) in SUITES.items():
+    for suite, (subjects, measure) in SUITES.items():
         if suite in request.parts:
-            steps |= {name: partial(measure, name, contenders, rounds) for name in names}
+            steps |= {name: partial(measure, name, contenders, rounds) for name in subjects}
 
     machine = describe_machine(request.threads)
     records: list[Record] = []

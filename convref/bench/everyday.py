@@ -1,4 +1,4 @@
-"""Calls as programs make them: unprepared, in any layout, dtype and padding mode, beside PyTorch."""
+"""Calls as programs make them: unprepared, in any layout, dtype and padding mode."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -64,13 +64,13 @@ def measure_everyday(name: str, contenders: Sequence[Contender], rounds: int) ->
     expectation = expect_convolution(
         x, w, bias, transposed=case.transposed, budget=NAIVE_BUDGET, **options
     )
-    calls = {}
+    calls: dict[str, Call] = {}
     for each in contenders:
         if isinstance(each, BackendContender) and each.name == TUNED_BACKEND:
             method = each.backend.convolve_transpose if case.transposed else each.backend.convolve
             calls[each.name] = partial(method, x, w, bias, **options)
         elif each.name == TORCH:
-            calls[each.name] = partial(_torch_call(case, x, w, bias))
+            calls[each.name] = _torch_call(case, x, w, bias)
     return measure(
         {Record(name, EVERYDAY, who): trial_of(call, expectation) for who, call in calls.items()},
         rounds,

@@ -100,10 +100,8 @@ def _network_call(
     backend: Backend, steps: list[Step], inputs: dict[Shape, Array], layout: str
 ) -> Call:
     """Each layer takes the latest array of its input's shape."""
-    order, layouts = (
-        ["NCHW".index(axis) for axis in layout],
-        {"layout": layout, "kernel_layout": "OIHW"},
-    )
+    order = ["NCHW".index(axis) for axis in layout]
+    layouts: Any = {"layout": layout, "kernel_layout": "OIHW"}
     inputs = {shape: x.transpose(order).copy() for shape, x in inputs.items()}
     chain: list[Any] = [
         (backend.prepare(w, bias, **layouts | layer.options), layer.x_shape, layer.geometry.y_shape)

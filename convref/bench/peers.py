@@ -77,10 +77,10 @@ class OnnxRuntime:
         return {"prepared": self.network_call(steps, {layer.geometry.x_shape: operands.x})}
 
     def network_call(self, steps: list[Step], inputs: dict[Shape, Array]) -> Call:
-        """Return a call that gives the last result. Each layer takes the latest array of its shape."""
-        onnx, helper, nodes, constants = self._onnx, self._onnx.helper, [], []
+        """Return a call for the last result. Each layer takes the latest array of its shape."""
+        onnx, helper, nodes, constants = self._onnx, self._onnx.helper, [], list[object]()
         latest = {shape: f"x{i}" for i, shape in enumerate(inputs)}
-        feed, unused = dict(zip(latest.values(), inputs.values())), {}
+        feed, unused = dict(zip(latest.values(), inputs.values())), dict[str, Shape]()
         for i, (layer, w, bias) in enumerate(steps):
             g, names = layer.geometry, (f"w{i}", f"bias{i}")
             pads = [pair[side] for side in (0, 1) for pair in g.padding]

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ..bench import Layer
 
 NAMES_HELP = (
-    "Built-in layers such as resnet-56, elementwise, overheads or filters; by default, all of those. "
+    "Built-in layers such as resnet-56, elementwise, overheads or filters: by default, all. "
     "Or the suites: networks, everyday, small-operations."
 )
 X_HELP = "Time a layer of your own, whose input has this shape, as in 8,64,56,56."

@@ -68,7 +68,7 @@ class Shortcuts:
         axis: Any,
     ) -> Any:
         """Return the result, or None if the call needs the usual path."""
-        key = [operation, axis if type(axis) is int else None]
+        key: list[Any] = [operation, axis if type(axis) is int else None]
         for value in values:
             key += (value.shape, value.dtype) if type(value) is np.ndarray else (type(value),)
         try:

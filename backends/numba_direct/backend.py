@@ -16,10 +16,9 @@ from ..simd import host, peak
 from ..simd.memory import aligned_empty
 from . import elementwise, reductions
 from .arrays import CompiledArrays
-from .dense import Dense
+from .loop_nest import Correlation
 from .problem import Problem, pose, steps_of
-from .thin import Thin, ThinGradient
-from .weight_gradient import DenseGradient
+from .weight_gradient import WeightGradient
 from .weights import Weights, as_they_lie, pack
 
 
@@ -89,28 +88,24 @@ class NumbaBackend(Backend):
             )
         weights = None if packed is None else packed.get(p.method)
         if weights is None:
-            weights = as_they_lie(
-                np.ascontiguousarray(w) if p.method == "rows" else w, g.groups, backward
-            )
+            weights = as_they_lie(w, g.groups, backward)
+            if packed is not None or p.method == "rows":  # else the loop nest packs as it goes
+                weights = pack(weights, p, self.threads)
             if packed is not None:
-                packed[p.method] = weights = (
-                    weights if p.method == "rows" else pack(weights, p, self.threads)
-                )
+                packed[p.method] = weights
         target = aligned_empty(g.x_shape if backward else g.y_shape, p.dtype, strides)
         offsets = np.zeros(target.shape[1], p.dtype) if bias is None else bias
         fill(target.ravel("K"), self._source(source, p, g), weights, offsets)
         return target
 
     def _weight_gradient(self, x: Array, dy: Array, geometry: Geometry) -> Array:
-        p, gradient = _plan_gradient(geometry, x.dtype, self.threads)
+        p, gradient = _plan_dw(geometry, x.dtype, self.threads)
         if gradient is None:
-            return chunked.weight_gradient(
-                np.ascontiguousarray(x), np.ascontiguousarray(dy), geometry, 1
-            )
-        upstream = (
-            dy if p.target_last == geometry.channels_last else self._in_order(dy, p.target_last)
-        )
-        return gradient(geometry.w_shape, self._source(x, p, geometry), upstream.ravel("K"))
+            x, dy = np.ascontiguousarray(x), np.ascontiguousarray(dy)
+            return chunked.weight_gradient(x, dy, geometry, 1)
+        if p.target_last != geometry.channels_last:
+            dy = self._in_order(dy, p.target_last)
+        return gradient(self._source(x, p, geometry), dy.ravel("K")).reshape(geometry.w_shape)
 
     def _source(self, source: Array, p: Problem, g: Geometry) -> Array:
         """Return the source flat, in the layout and with the margins that the problem asks for."""
@@ -179,24 +174,14 @@ def _strides(shape: Shape, channels_last: bool, dtype: DType) -> Shape:
 
 
 @lru_cache(maxsize=256)
-def _plan(
-    g: Geometry, backward: bool, dtype: DType, threads: int
-) -> tuple[Problem, Shape, Dense | Thin | None]:
+def _plan(g: Geometry, backward: bool, dtype: DType, threads: int) -> tuple[Problem, Shape, Any]:
     """Return the problem, the strides of its target, and the loop nest that fills that."""
     p = pose(g, backward, dtype)
     strides = _strides(g.x_shape if backward else g.y_shape, p.target_last, dtype)
-    return (
-        p,
-        strides,
-        None if p.method == "im2col" else (Thin if p.method == "rows" else Dense)(p, threads),
-    )
+    return p, strides, None if p.method == "im2col" else Correlation(p, threads)
 
 
 @lru_cache(maxsize=256)
-def _plan_gradient(
-    g: Geometry, dtype: DType, threads: int
-) -> tuple[Problem, DenseGradient | ThinGradient | None]:
+def _plan_dw(g: Geometry, dtype: DType, threads: int) -> tuple[Problem, WeightGradient | None]:
     p = pose(g, False, dtype)
-    return p, None if p.method == "im2col" else (
-        ThinGradient if p.method == "rows" else DenseGradient
-    )(p, threads)
+    return p, None if p.method == "im2col" else WeightGradient(p, threads)

@@ -16,11 +16,12 @@ from convref.geometry import Shape, ceil_div
 
 from ..simd.host import lane_count
 from ..simd.jit import callee, inline
-from ..simd.memory import first_lanes, load_up_to, store_up_to
+from ..simd.memory import load_up_to, store_up_to
 from ..simd.team import Loop
 from ..simd.vectors import (
     Vector,
     fill_outside,
+    first_lanes,
     lanes,
     max_lanes,
     narrow,

@@ -7,114 +7,78 @@ table of rows is built for one block at a time, so no table grows with the image
 
 from functools import reduce
 from itertools import product
-from math import prod
-from operator import mul
+from math import gcd, prod
 from typing import NamedTuple
 
 import numpy as np
 
 from convref.dtypes import Array
-from convref.geometry import Shape, ceil_div
+from convref.geometry import ceil_div
 
 from ..simd.jit import inline, routine
+from ..simd.memory import round_up
 from ..simd.microkernel import ENTRY
 from ..simd.vectors import tail
 from .axes import Axis
+from .problem import Problem, steps_of
 
-AXIS = np.dtype(
-    [
-        (name, np.int64)
-        for name in ("size", "block", "covered", "period", "step", "source", "target")
-    ]
+AXIS_FIELDS = (
+    "size",  # its targets
+    "block",  # how many of them are in a block
+    "covered",  # and in all the blocks along it
+    "period",  # after how many blocks it moves on
+    "step",  # between the targets of a class
+    "source",  # the offset of that step in the source
+    "target",  # the offset of one target in the output
 )
+AXIS = np.dtype([(name, np.int64) for name in AXIS_FIELDS])
 SPAN = np.dtype([(name, np.int64) for name in ("first", "count", "mask")])
 
 
 class Tables(NamedTuple):
-    """What compiled code needs to address one layer. The batch is its first axis.
-
-    Attributes:
-        axes: For each: its targets, how many are in one block and in all, after how many blocks it
-            moves on, and the step between the targets of a class. Then the offset of that step in
-            the source, and of one target in the output.
-        spans: (classes, axes). The targets of each class.
-        terms: Each class's terms, run by run of channels, so that fewer channels are a prefix.
-        starts: Where each class's terms start, in taps.
-        channels: How many the terms cover.
-        blocks: How many there are.
-        most_rows: The targets in a block.
-    """
+    """What compiled code needs to address one layer. The batch is its first axis."""
 
     axes: Array
-    spans: Array
-    terms: Array
-    starts: Array
-    channels: int
+    spans: Array  # (classes, axes): the targets of each class
+    terms: Array  # class by class, and ordered so that those of fewer channels are a prefix
+    starts: Array  # where each class's terms start, in taps
+    channels: int  # that the terms cover
     blocks: int
-    most_rows: int
+    most_rows: int  # the targets in a block
 
 
-def build_tables(
-    batch: int,
-    axes: tuple[Axis, ...],
-    source_steps: Shape,
-    target_steps: Shape,
-    weight_steps: tuple[int, int],
-    channels: int,
-    most_rows: int,
-    run: int = 1,
-    lanes: int = 1,
-) -> Tables:
-    """Build the tables of a layer.
-
-    Args:
-        source_steps: The offset of one sample, one channel, and one cell along each axis.
-        target_steps: Likewise, but without the channel.
-        weight_steps: The offset of one channel's weights, and of one tap's.
-        run: The channels that take their turn under one tap before the next, to follow memory.
-        lanes: The targets in a vector along the last axis, for a thin layer.
-    """
-    sample_step, channel_step, *cell_steps = source_steps
-    tap_steps = [
-        weight_steps[1] * prod(axis.taps for axis in axes[i + 1 :]) for i in range(len(axes))
-    ]
-    widths = [1] * (len(axes) - 1) + [lanes]
+def build_tables(p: Problem, width: int, in_place: bool, most_rows: int) -> Tables:
+    """Build the tables for panels of a width. Rows index the target `in_place`, or a buffer."""
+    (sample_step, channel_step, *cell_steps), channels = p.source_steps, p.channels_per_block
+    tap_steps = [width * prod(axis.taps for axis in p.axes[i + 1 :]) for i in range(len(p.axes))]
+    lanes = [1] * (len(p.axes) - 1) + [p.lanes if p.method == "rows" else 1]
+    # In channels last, a cache line of channels takes its turn under one tap before the next tap.
+    run = gcd(p.inputs, channels, 16) if p.source_last else 1
     spans, terms, each_channel = [], [], np.arange(channels)
-    for parts in product(*[axis.classes(width) for axis, width in zip(axes, widths)]):
-        spans.append([(0, batch, 1), *[(part.first, part.size, part.mask) for part in parts]])
-        cells = [
-            each_channel * channel_step,
-            *[p.cells * step for p, step in zip(parts, cell_steps)],
-        ]
-        taps = [
-            each_channel * weight_steps[0],
-            *[p.taps * step for p, step in zip(parts, tap_steps)],
-        ]
-        table = np.empty([len(each) for each in taps], ENTRY)
-        table["a"], table["other"] = reduce(np.add.outer, cells), reduce(np.add.outer, taps)
+    for parts in product(*map(Axis.classes, p.axes, lanes)):
+        spans.append([(0, p.batch, 1), *[(part.first, part.size, part.mask) for part in parts]])
+        cells = [part.cells * step for part, step in zip(parts, cell_steps)]
+        taps = [part.taps * step for part, step in zip(parts, tap_steps)]
+        table = np.empty([channels, *map(len, taps)], ENTRY)
+        table["a"] = reduce(np.add.outer, cells, each_channel * channel_step)
+        table["other"] = reduce(np.add.outer, taps, each_channel * p.taps * width)
         table["mask"] = parts[-1].masks
         terms.append(table.reshape(channels // run, run, -1).swapaxes(1, 2).ravel())
+    starts = np.cumsum([0, *[len(table) // channels for table in terms]])
 
-    sizes = (batch, *[axis.targets for axis in axes])
-    block = [
-        ceil_div(size, ceil_div(size, max(most_rows // prod(sizes[i + 1 :]), 1)))
-        for i, size in enumerate(sizes)
-    ]
-    counts = list(map(ceil_div, sizes, block))
-    periods = [prod(counts[i + 1 :]) for i in range(len(sizes))]
-    steps = [1, *[axis.steps[0] * width for axis, width in zip(axes, widths)]]
-    jumps = [sample_step, *[a.steps[1] * n * step for a, n, step in zip(axes, widths, cell_steps)]]
+    sizes = [p.batch, *[axis.targets for axis in p.axes]]
+    shape = (p.batch, p.groups * p.outputs if in_place else width, *sizes[1:])
+    target_sample, _, *target_steps = steps_of(shape, channels_last=p.method != "rows")
+    steps = [(1, sample_step, target_sample)]
+    for axis, n, source, target in zip(p.axes, lanes, cell_steps, target_steps):
+        steps.append((axis.steps[0] * n, axis.steps[1] * n * source, target))
+    axes, blocks, rows = np.empty(len(sizes), AXIS), 1, 1
+    for i, size in reversed(list(enumerate(sizes))):
+        block = ceil_div(size, ceil_div(size, max(most_rows // prod(sizes[i + 1 :]), 1)))
+        axes[i] = size, block, round_up(size, block), blocks, *steps[i]
+        blocks, rows = blocks * ceil_div(size, block), rows * block
     return Tables(
-        np.array(
-            list(zip(sizes, block, map(mul, counts, block), periods, steps, jumps, target_steps)),
-            AXIS,
-        ),
-        np.array(spans, SPAN),
-        np.concatenate(terms),
-        np.cumsum([0, *[len(table) // channels for table in terms]]),
-        channels,
-        prod(counts),
-        prod(block),
+        axes, np.array(spans, SPAN), np.concatenate(terms), starts, channels, blocks, rows
     )
 
 

@@ -17,7 +17,7 @@ from .problem import COPY_COST, Problem
 class Panels(NamedTuple):
     """How the output channels are cut. A depthwise layer counts as one group of one input."""
 
-    width: int  # the channels in a panel: whole vectors
+    width: int  # the channels in a panel
     per_group: int
     total: int
     inputs: int
@@ -36,6 +36,7 @@ class Weights(NamedTuple):
     tap: int = 0
 
 
+@lru_cache(maxsize=256)
 def cut_into_panels(p: Problem) -> Panels:
     """Choose the width that wastes the fewest lanes. A narrow tile loads more for its work."""
     groups, outputs = (1, p.groups) if p.method == "lane by lane" else (p.groups, p.outputs)
@@ -44,6 +45,8 @@ def cut_into_panels(p: Problem) -> Panels:
         return ceil_div(outputs, vectors * p.lanes) * (vectors + 0.2)
 
     width = min(range(1, MOST_VECTORS + 1), key=cost) * p.lanes
+    if p.method == "rows":  # where each column has a vector to itself
+        width = ceil_div(outputs, ceil_div(outputs, MOST_VECTORS))
     per_group = ceil_div(outputs, width)
     return Panels(width, per_group, groups * per_group, p.inputs, outputs, p.taps)
 
@@ -90,6 +93,8 @@ def pack_panel(
 def pack(w: Weights, p: Problem, threads: int) -> Weights:
     """Pack every panel, for a prepared convolution, unless the weights would grow much."""
     panels = cut_into_panels(p)
+    if panels.width == panels.inputs == 1 and w.tap <= 1:  # each filter is a panel already
+        return w._replace(is_packed=True)
     size = panels.total * panels.inputs * panels.taps * panels.width
     if size > 2 * len(w.values) + 2**20:
         return w

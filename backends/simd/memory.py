@@ -10,19 +10,9 @@ import numpy as np
 from convref.dtypes import Array, DType
 from convref.geometry import Shape, ceil_div
 
+from . import vectors
 from .jit import entry_point, inline, kernel, routine
-from .vectors import (
-    Vector,
-    lanes,
-    load,
-    load_masked,
-    registers,
-    splat,
-    store,
-    store_masked,
-    tail,
-    transpose,
-)
+from .vectors import Vector, lanes, load, load_first, registers, splat, store, store_first, tail
 
 CACHE_LINE = 64  # bytes
 
@@ -49,26 +39,20 @@ def _to_next_line() -> Callable[[Array], Any]:
 
 
 @inline
-def first_lanes(count: int) -> int:
-    """Return the mask of a vector's first `count` lanes. The count may be any number."""
-    return (1 << min(max(count, 0), 16)) - 1
-
-
-@inline
 def load_up_to(array: Array, index: int, count: int) -> Vector:
-    """Load a vector of which only the first `count` numbers may exist. The others are 0."""
+    """`load_first`, for a loop in which most vectors are full."""
     if count >= lanes(array):  # masked loads do not set off the processor's own prefetching
         return load(array, index)
-    return load_masked(array, index, 1, first_lanes(count))
+    return load_first(array, index, count)
 
 
 @inline
 def store_up_to(array: Array, index: int, count: int, vector: Vector) -> None:
-    """Store at most the first `count` numbers of a vector."""
+    """`store_first`, likewise."""
     if count >= lanes(array):
         store(array, index, vector)
     else:
-        store_masked(array, index, 1, first_lanes(count), vector)
+        store_first(array, index, count, vector)
 
 
 @inline
@@ -113,7 +97,7 @@ def _transpose_square(
     square = registers(source)
     for c in range(lanes(source)):
         square[c] = load_up_to(source, min(c, columns - 1) * step, rows)
-    transpose(square)
+    vectors.transpose(square)
     for r in range(lanes(source)):
         if r < rows:
             store_up_to(target, r * pitch, columns, square[r])

@@ -11,27 +11,17 @@ R rows and V vectors loads R + V values, and does R · V multiplications with th
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from convref.dtypes import Array, DType
 from convref.geometry import ceil_div
 
+from . import vectors
 from .host import REGISTERS
 from .jit import address, call, callee, inline
-from .memory import first_lanes
-from .vectors import (
-    broadcast,
-    keep_order,
-    lanes,
-    load,
-    load_masked,
-    prefetch,
-    registers,
-    store_masked,
-    tail,
-)
+from .vectors import broadcast, lanes, load, load_first, prefetch, registers, store_first, tail
 
 # One entry of a table: an offset into `a`, and one into `out` or `b`. Only thin layers use masks.
 ENTRY = np.dtype([("a", np.int64), ("other", np.int64), ("mask", np.int64)])
@@ -39,76 +29,66 @@ ENTRY = np.dtype([("a", np.int64), ("other", np.int64), ("mask", np.int64)])
 MOST_VECTORS = 4 if REGISTERS == 32 else 2
 
 
+class Extras(NamedTuple):
+    """The rest of a microkernel's arguments."""
+
+    columns: int  # that exist; a layer's last tile may have idle lanes
+    bias: Array  # what the sums start from, or if it is empty, they add to `out`
+    upcoming: Array  # memory to fetch meanwhile
+    steps: tuple[int, int, int] = (0, 0, 0)  # for thin layers
+
+
 @cache
-def microkernel(
-    height: int, width: int, is_full: bool = True, lane_by_lane: bool = False
-) -> Callable[..., None]:
+def microkernel(height: int, width: int, is_full: bool = True, lane_by_lane: bool = False) -> Any:
     """Return the microkernel for tiles of `height` rows and `width` vectors.
 
     These are constants when it compiles, so the loops over r and v unroll, and `sums` becomes
-    registers. A tile that `is_full` has a column for every lane, and needs no masks. In a depthwise
-    layer `a` has a number for each column too, and goes `lane_by_lane`.
+    registers. A tile that `is_full` has no idle lanes, and needs no masks. In a depthwise layer `a`
+    has a number for each column too, and goes `lane_by_lane`.
     """
 
-    def tiles(
-        out: Array,
-        rows: Array,
-        a: Array,
-        terms: Array,
-        b: Array,
-        columns: int,
-        bias: Array,
-        upcoming: Array,
-    ) -> None:
-        n, sums = lanes(a), registers(a)
-        columns = width * n if is_full else columns
+    def tiles(out: Array, rows: Array, a: Array, terms: Array, b: Array, extras: Extras) -> None:
+        n, sums, bias, upcoming = lanes(a), registers(a), extras.bias, extras.upcoming
+        columns = width * n if is_full else extras.columns
         for first in range(0, len(rows), height):
-            tile, fetched = tail(rows, first), min(first // height * len(terms) * n, len(upcoming))
+            tile = tail(rows, first)
             for r in range(height):
                 start, at = (bias, 0) if len(bias) else (out, tile[r].other)
                 for v in range(width):
-                    sums[r * width + v] = load_masked(
-                        start, at + v * n, 1, first_lanes(columns - v * n)
-                    )
+                    sums[r * width + v] = load_first(start, at + v * n, columns - v * n)
+
+            fetched = min(first // height * len(terms) * n, len(upcoming))
             step = tile[min(1, height - 1)].a - tile[0].a
             for k in range(len(terms)):
-                term = terms[k]
-                if 2 * width > MOST_VECTORS:  # a wide tile streams through b
+                if 2 * width > MOST_VECTORS:  # a wide tile goes through b fast
                     prefetch(upcoming, fetched + k * n)
-                elif width == 2:  # a narrow one through `a`, so ask for that of some later rows
-                    prefetch(a, tile[0].a + term.a + step * (32 + (k & 7)))
+                elif width == 2:  # a narrow one through `a`, so ask for that of later rows
+                    prefetch(a, tile[0].a + terms[k].a + step * (32 + (k & 7)))
                 for r in range(height):
-                    cell = tile[r].a + term.a
+                    cell = tile[r].a + terms[k].a
                     for v in range(width):
                         if lane_by_lane:
-                            factor = load_masked(a, cell + v * n, 1, first_lanes(columns - v * n))
+                            factor = load_first(a, cell + v * n, columns - v * n)
                         else:
                             factor = broadcast(a, cell)
-                        sums[r * width + v] += factor * load(b, term.other + v * n)
-                    keep_order()
+                        sums[r * width + v] += factor * load(b, terms[k].other + v * n)
+                    vectors.keep_order()
+
             for r in range(height):
                 at = tile[r].other
                 for v in range(width):
-                    store_masked(
-                        out, at + v * n, 1, first_lanes(columns - v * n), sums[r * width + v]
-                    )
+                    store_first(out, at + v * n, columns - v * n, sums[r * width + v])
 
     return callee(tiles)
 
 
-def heights(width: int) -> range:
-    """Return the heights of tile to compile. Some registers must be left for the factors."""
-    return range(1, 9 if 8 * width <= REGISTERS // 2 else 7)
-
-
 @cache
-def addresses(dtype: DType, width: int, is_full: bool, lane_by_lane: bool) -> Array:
-    """Compile the microkernel for each height, and return where their machine code lies."""
+def compile_heights(maker: Callable[..., Any], dtype: DType, width: int, *variant: int) -> Array:
+    """Return where `maker`'s machine code lies, for each height that leaves registers to spare."""
     numbers, table = np.empty(0, dtype), np.empty(0, ENTRY)
-    example = numbers, table, numbers, table, numbers, 0, numbers, numbers
-    return np.array(
-        [address(microkernel(h, width, is_full, lane_by_lane), *example) for h in heights(width)]
-    )
+    example = numbers, table, numbers, table, numbers, Extras(0, numbers, numbers)
+    heights = range(1, 9 if 8 * width <= REGISTERS // 2 else 7)
+    return np.array([address(maker(height, width, *variant), *example) for height in heights])
 
 
 @inline

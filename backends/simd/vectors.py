@@ -17,7 +17,7 @@ from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from .host import HAS_FREE_MASKS, VECTOR_BITS
-from .jit import CHECK_BOUNDS, Emitter, instruction
+from .jit import CHECK_BOUNDS, Emitter, inline, instruction
 
 Vector = Any  # in annotations: a value of VectorType, which exists only in compiled code
 
@@ -220,6 +220,24 @@ def store_masked(
             _store(context, builder, array, values, spread, mask)
 
     return types.void(array, types.int64, step, types.int64, vector), emit
+
+
+@inline
+def first_lanes(count: int) -> int:
+    """Return the mask of a vector's first `count` lanes. The count may be any number."""
+    return (1 << min(max(count, 0), 16)) - 1
+
+
+@inline
+def load_first(array: Any, index: int, count: int) -> Vector:
+    """Load a vector of which only the first `count` numbers may exist. The others are 0."""
+    return load_masked(array, index, 1, first_lanes(count))
+
+
+@inline
+def store_first(array: Any, index: int, count: int, vector: Vector) -> None:
+    """Store at most the first `count` numbers of a vector."""
+    store_masked(array, index, 1, first_lanes(count), vector)
 
 
 @instruction

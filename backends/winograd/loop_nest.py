@@ -21,7 +21,7 @@ from convref.geometry import Shape, ceil_div
 from ..simd.host import LEVEL_2_BYTES, lane_count
 from ..simd.jit import address, call, callee, inline
 from ..simd.memory import aligned_empty, round_up
-from ..simd.microkernel import ENTRY, microkernel
+from ..simd.microkernel import ENTRY, Extras, microkernel
 from ..simd.team import Loop
 from ..simd.vectors import Vector, broadcast, lanes, splat, sum_lanes, tail
 from .filters import HEIGHT, WIDTH
@@ -83,7 +83,7 @@ def _plan(
     rows, terms, numbers = np.zeros(HEIGHT, ENTRY), np.zeros(inputs, ENTRY), np.zeros(block, dtype)
     rows["a"], rows["other"] = np.arange(HEIGHT), np.arange(HEIGHT) * block
     terms["a"], terms["other"] = np.arange(inputs) * HEIGHT, np.arange(inputs) * block
-    example = numbers, rows, numbers, terms, numbers, 0, numbers, numbers
+    example = numbers, rows, numbers, terms, numbers, Extras(0, numbers, numbers)
     plan = Blocking(
         patches=patches,
         groups=groups,
@@ -202,7 +202,17 @@ def _products(
     for panel in range(ceil_div(channels, HEIGHT)):
         results, weights = tail(sums, panel * HEIGHT * block), tail(w, panel * plan.panel_pitch)
         upcoming = weights[entry : 2 * entry]  # the next entry's weights are seldom in cache
-        call(kernel, (results, plan.rows, weights, plan.terms, values, block, plan.zeros, upcoming))
+        call(
+            kernel,
+            (
+                results,
+                plan.rows,
+                weights,
+                plan.terms,
+                values,
+                Extras(block, plan.zeros, upcoming, (0, 0, 0)),
+            ),
+        )
 
 
 @inline

@@ -67,3 +67,9 @@ def explained_layer():
         return x, w, y, convref.explain(x.shape, w.shape, **options)
 
     return draw
+
+
+@pytest.fixture
+def many_cpus(monkeypatch):
+    """Let the compiled backends use as many threads as they are given, on any machine."""
+    monkeypatch.setattr("convref_backends.simd.team._cpus", lambda: 64)

@@ -1,23 +1,24 @@
-"""What is particular to the numba backend: its grid, bands, threads, scratch and disk cache."""
+"""What is particular to the numba backend: its classes, blocks, methods and scratch."""
 
-import os
-import subprocess
-import sys
 import tracemalloc
 from functools import partial
+from typing import get_args
 
 import numpy as np
 import pytest
 
 import convref
 from convref import Geometry
-from convref_backends.numba_direct.blocking import plan_sweep
-from convref_backends.numba_direct.grid import lay_out
-from convref_backends.numba_direct.schedule import guided_schedule
+from convref.bench import Layer
+from convref_backends.numba_direct.axes import Axis
+from convref_backends.numba_direct.loop_nest import Correlation
+from convref_backends.numba_direct.problem import Method, pose
+from convref_backends.numba_direct.weight_gradient import WeightGradient
 
+NWC = {"layout": "NWC", "kernel_layout": "OIW"}
 JOBS = {
-    "many-bands": ((3, 24, 70, 67), (17, 24, 3, 3), {"padding": 1}),
-    "one-band-many-blocks": ((1, 130, 7, 7), (136, 130, 3, 3), {"padding": 1}),
+    "many-blocks": ((3, 24, 70, 67), (17, 24, 3, 3), {"padding": 1}),
+    "many-panels": ((1, 130, 7, 7), (136, 130, 3, 3), {"padding": 1}),
     "depthwise": ((4, 33, 57, 55), (33, 1, 3, 3), {"padding": 1, "groups": 33}),
     "phases": ((2, 6, 131, 90), (16, 3, 5, 4), {"stride": (2, 3), "padding": 2, "groups": 2}),
     "unread-phases": ((4, 32, 61, 60), (32, 32, 1, 1), {"stride": 2}),
@@ -28,8 +29,12 @@ JOBS = {
     "few-positions": ((2, 6, 4, 5), (200, 3, 3, 3), {"padding": 1, "groups": 2}),
     "kernel-fills-input": ((37, 5, 7, 6), (9, 5, 7, 6), {}),
     "kernel-nearly-fills-input": ((2, 2, 70, 71), (3, 2, 68, 68), {}),
+    "small-depthwise": ((2, 70, 5, 5), (70, 1, 3, 3), {"padding": 1, "groups": 70}),
+    "too-many-classes": ((1, 2, 30, 30), (20, 2, 19, 19), {"padding": 9}),
+    "patches": ((2, 3, 40, 40), (24, 3, 8, 8), {"stride": 8}),
+    "classifier": ((2, 300, 1, 1), (700, 300, 1, 1), {}),
     "three-channels": ((2, 3, 90, 91), (3, 3, 5, 5), {"stride": 2, "padding": 2}),
-    "padding-only-bands": ((1, 8, 4, 4), (8, 8, 2, 2), {"padding": 90}),
+    "padding-only-blocks": ((1, 8, 4, 4), (8, 8, 2, 2), {"padding": 90}),
 }
 
 
@@ -44,15 +49,43 @@ def operands(job, draw):
     return *(draw(size=shape).astype(np.float32) for shape in shapes), options
 
 
-def test_the_grid_is_the_one_in_its_docstring():
-    grid = lay_out(Geometry((1, 1, 3, 3), (1, 1, 3, 3), (1, 1), ((1, 1), (1, 1)), (1, 1)))
-    assert (grid.offset + grid.lowest).tolist() == [-5, -4, -3, -1, 0, 1, 3, 4, 5]
-    assert grid.length == 11
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
-def test_only_the_phases_that_a_tap_reads_are_packed():
-    grid = lay_out(Geometry((1, 1, 64, 64), (1, 1, 2, 1), (8, 8), ((0, 0), (0, 0)), (1, 1)))
-    assert grid.source.origins.tolist() == [0, 64]
+def test_the_classes_are_those_in_the_docstring():
+    classes = Axis(6, 6, taps=3, stride=1, dilation=1, before=1, backward=False).classes()
+    found = [(each.first, each.size, each.taps.tolist()) for each in classes]
+    assert found == [(0, 1, [1, 2]), (1, 4, [0, 1, 2]), (5, 1, [0, 1])]
+
+
+def test_the_jobs_take_every_method_and_are_padded_first_or_not():
+    problems = [
+        pose(Layer(job, *shapes, **options).geometry, backward, np.dtype(np.float32))
+        for job, (*shapes, options) in JOBS.items()
+        for backward in (False, True)
+    ]
+    assert {p.method for p in problems} == set(get_args(Method))
+    assert {bool(p.margins) for p in problems} == {False, True}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_channels_last_is_exact_on_integers(job):
+    x, w, bias, dy, options = operands(job, partial(np.random.default_rng(0).integers, -3, 4))
+    x, dy = (np.moveaxis(array, 1, -1).copy() for array in (x, dy))
+    spatial = "DHW"[2 - x.ndim :]
+    options = options | {"layout": f"N{spatial}C", "kernel_layout": f"{spatial}IO"}
+    w = np.moveaxis(w, (0, 1), (-1, -2)).copy()
+    be = convref.get_backend("numba")
+    expected = everything(convref.get_backend("numpy"), x, w, bias, dy, options)
+    actual = *everything(be, x, w, bias, dy, options), be.prepare(w, bias, **options)(x)
+    for each, right in zip(actual, (*expected, expected[0]), strict=True):
+        np.testing.assert_array_equal(each, right, strict=True)
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -64,6 +97,7 @@ def test_every_path_is_exact_on_integers(job):
         np.testing.assert_array_equal(actual, right, strict=True)
 
 
+@pytest.mark.usefixtures("many_cpus")
 @pytest.mark.parametrize("job", JOBS)
 def test_results_are_bit_identical_at_any_thread_count(job):
     arguments = operands(job, np.random.default_rng(0).standard_normal)
@@ -112,18 +146,10 @@ def test_depthwise_planes_at_every_edge_and_padding(taps):
             np.testing.assert_array_equal(actual, right, strict=True)
 
 
+@pytest.mark.usefixtures("many_cpus")
 def test_one_sample_gives_every_thread_work():
-    geometry = Geometry((1, 512, 7, 7), (512, 512, 3, 3), (1, 1), ((1, 1), (1, 1)), (1, 1))
-    sweep, needs = plan_sweep(geometry, 4, 16, False)
-    assert needs.threads == 16
-    assert len(sweep.cuts) > 16
-
-
-@pytest.mark.parametrize(("items", "threads"), [(1, 1), (1, 8), (7, 2), (100_003, 5)])
-def test_pieces_cover_the_items_once(items, threads):
-    cuts = guided_schedule(items, threads)
-    assert (cuts[0], cuts[-1]) == (0, items)
-    assert (np.diff(cuts) > 0).all()
+    geometry = Geometry((1, 512, 14, 14), (512, 512, 3, 3), (1, 1), ((1, 1), (1, 1)), (1, 1))
+    assert Correlation(pose(geometry, False, np.dtype(np.float32)), 16)._loop.workers == 16
 
 
 @pytest.mark.parametrize(
@@ -151,137 +177,61 @@ def test_scratch_stays_within_the_limit(x_shape, w_shape, options):
     be = convref.get_backend("numba", threads=2)
     x, w = np.ones(x_shape, np.float32), np.ones(w_shape, np.float32)
     dy = np.ones(convref.output_shape(x_shape, w_shape, **options), np.float32)
-    tracemalloc.start()
-    try:
-        be.convolve(x, w, **options)
-        be.convolve_gradient(x, w, dy, **options)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+    peak = peak_bytes(lambda: everything(be, x, w, None, dy, options))
     assert peak <= 3 * (x.nbytes + w.nbytes + dy.nbytes) + 2 * 32 * 2**20
 
 
-def run_python(code, **environment):
-    command = [sys.executable, "-c", code]
-    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape"),
+    [
+        ((64, 512, 256, 256), (512, 512, 3, 3)),
+        ((1, 1, 10**8), (1, 1, 60_000)),
+        ((1, 8192, 64, 64), (64, 8192, 31, 31)),
+    ],
+)
+@pytest.mark.parametrize("plan", [Correlation, WeightGradient])
+def test_a_huge_job_has_small_tables_and_returns_to_python_often(plan, x_shape, w_shape):
+    ones = (1,) * (len(x_shape) - 2)
+    p = pose(Geometry(x_shape, w_shape, ones, ((1, 1),) * len(ones), ones), False, np.dtype("f4"))
+    job = plan(p, 2)
+    returns = len(job._loop._waves) * len(getattr(job, "_rounds", [0]))
+    assert p.work / returns < 3e8  # vector instructions, between two chances for Ctrl-C
+    assert job._blocking.tables.terms.nbytes < 2**22
+    assert job._blocking.tables.most_rows <= 8192
 
 
-COUNT_COMPILATIONS = """
-import convref
-from convref_backends.numba_direct import elementwise, formulas
-assert convref.get_backend("numba").relu([-1.0, 2.0]).tolist() == [0, 2]
-print(len(elementwise._unary_loop(formulas.relu).stats.cache_misses))
-"""
+def test_long_sums_keep_their_digits():
+    be, x = convref.get_backend("numba"), np.random.default_rng(0).random(12_000_000, np.float32)
+    for shape, options in [((1, 1, -1), {}), ((-1, 1, 1), {}), ((1, -1, 1), NWC)]:
+        dy = x.reshape(shape)
+        db = be.convolve_gradient(dy, np.ones((1, 1, 1), "f4"), dy, wrt="bias", **options).db
+        assert db[0] == pytest.approx(x.sum(dtype=float), rel=1e-6)
+    for logits, axis in [(x, -1), (x.reshape(-1, 2), 0)]:
+        np.testing.assert_allclose(be.softmax(logits, axis).sum(axis, float), 1, rtol=1e-6)
 
 
-def test_machine_code_is_cached_on_disk_for_each_vector_width(tmp_path):
-    def compilations(bits):
-        return run_python(
-            COUNT_COMPILATIONS, NUMBA_CACHE_DIR=str(tmp_path), CONVREF_VECTOR_BITS=bits
-        )
-
-    assert [compilations("256"), compilations("256"), compilations("128")] == ["1", "0", "1"]
-
-
-@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-99] + bytes(99)])
-def test_a_damaged_cache_file_is_compiled_anew(tmp_path, damage):
-    compilations = partial(run_python, COUNT_COMPILATIONS, NUMBA_CACHE_DIR=str(tmp_path))
-    compilations()
-    for path in tmp_path.rglob("*.nb?"):
-        path.write_bytes(damage(path.read_bytes()))
-    assert [compilations(), compilations()] == ["1", "0"]
+def test_channels_last_copies_nothing():
+    be, x = convref.get_backend("numba", threads=1), np.ones((8, 128, 128, 32), np.float32)
+    layer = be.prepare(
+        np.ones((3, 3, 32, 32), "f4"), layout="NHWC", kernel_layout="HWIO", padding=1
+    )
+    layer(x)
+    assert peak_bytes(lambda: layer(x)) < 1.1 * x.nbytes
 
 
-def test_a_full_disk_costs_only_a_compilation(tmp_path):
-    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
-    environment = {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
-    assert run_python(full + COUNT_COMPILATIONS, **environment) == "1"
-    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_out_takes_no_copy(dtype):
+    be, x, row = convref.get_backend("numba"), np.ones((500, 500, 4), dtype), np.ones(4, dtype)
+
+    def in_place():
+        be.softmax(be.multiply(be.add(x, row, out=x), 0.5, out=x), axis=1, out=x)
+
+    in_place()
+    assert peak_bytes(in_place) < 0.1 * x.nbytes
+    np.testing.assert_allclose(x, 1 / 500, rtol=1e-3)
 
 
-# Another process compiles float64 from start to end, just before this one first renames a file.
-INTERRUPTED = """
-import os, pathlib, subprocess, sys
-import numpy as np, convref
-def replace_late(source, target, replace=os.replace):
-    if str(target).endswith(".nbc"):
-        os.replace = replace
-        for path in pathlib.Path(target).parent.glob("*.nbi"):
-            path.unlink()  # the other process read the index before this one wrote it
-        script = "import convref; convref.get_backend('numba').relu([1.0])"
-        subprocess.run([sys.executable, "-c", script], check=True)
-    replace(source, target)
-os.replace = replace_late
-convref.get_backend("numba").relu(np.ones(1, "f4"))
-"""
-
-
-def test_two_processes_may_cache_two_dtypes_at_once(tmp_path):
-    run_python(INTERRUPTED, NUMBA_CACHE_DIR=str(tmp_path))
-    assert run_python(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=str(tmp_path)) == "0"
-
-
-OVERRUN = """
-import numpy as np
-from convref_backends.numba_direct.jit import kernel
-from convref_backends.numba_direct.vectors import lanes, load, store
-def move(target, to, source, at):
-    store(target, to, load(source, at))
-move, room = kernel(move), np.zeros(64, np.float32)
-for to, at in ((0, 0), (0, 1), (1, 0), (-1, 0)):
-    try:
-        print(move(room[32:36], to, room[8:12], at))
-    except IndexError:
-        print("caught")
-"""
-
-
-def test_bounds_checks_cover_every_lane():
-    printed = run_python(OVERRUN, NUMBA_BOUNDSCHECK="1", CONVREF_VECTOR_BITS="128")
-    assert printed.split() == ["None", "caught", "caught", "caught"]
-
-
-FORK_WHILE_COMPILING = """
-import os, signal, threading, time
-import convref
-from numba.core.compiler_lock import global_compiler_lock
-be, compiling = convref.get_backend("numba"), threading.Event()
-def compile_slowly():
-    with global_compiler_lock:
-        compiling.set()
-        time.sleep(0.3)
-threading.Thread(target=compile_slowly).start()
-compiling.wait()
-if os.fork() == 0:
-    signal.alarm(60)
-    os._exit(int(be.relu([-1.0])[0]))
-print(os.wait()[1])
-"""
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
-def test_a_child_forked_during_a_compilation_can_compile():
-    assert run_python(FORK_WHILE_COMPILING) == "0"
-
-
-def test_jobs_of_many_sizes_share_one_pool():
-    jobs = """
-import threading, numpy, convref
-be = convref.get_backend("numba", threads=12)
-for size in range(2, 14):
-    be.relu(numpy.ones(200_000 * size, "float32"))
-print(threading.active_count())
-"""
-    assert run_python(jobs) == "12"
-
-
-def test_it_runs_where_no_cache_directory_is_writable():
-    refuse = """
-from numba.core import caching
-def refuse(self):
-    raise PermissionError
-caching._CacheLocator.ensure_cache_path = refuse
-"""
-    assert run_python(refuse + COUNT_COMPILATIONS) == "1"
+def test_out_may_overlap_an_operand():
+    x = np.arange(12.0).reshape(3, 4)
+    expected = x + x[0]
+    np.testing.assert_array_equal(convref.get_backend("numba").add(x, x[0], out=x), expected)

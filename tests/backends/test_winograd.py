@@ -9,7 +9,7 @@ import pytest
 import convref
 from convref import Geometry
 from convref.testing import expect_convolution, expect_gradients
-from convref_backends.numba_direct.blocking import Needs
+
 from convref_backends.winograd import backend
 from convref_backends.winograd.matrices import POINTS, derive
 

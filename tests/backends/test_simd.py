@@ -1,0 +1,177 @@
+"""What `numba` and `winograd` share: the disk cache, bounds checks and the team of threads."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+
+from convref_backends.simd import team
+from convref_backends.simd.jit import callee
+
+
+def run_python(code, **environment):
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+COUNT_COMPILATIONS = """
+import convref
+from convref_backends.numba_direct import elementwise, formulas
+assert convref.get_backend("numba").relu([-1.0, 2.0]).tolist() == [0, 2]
+print(len(elementwise._unary_loop(formulas.relu).stats.cache_misses))
+"""
+
+
+def test_machine_code_is_cached_on_disk_for_each_vector_width(tmp_path):
+    def compilations(bits):
+        return run_python(
+            COUNT_COMPILATIONS, NUMBA_CACHE_DIR=str(tmp_path), CONVREF_VECTOR_BITS=bits
+        )
+
+    assert [compilations("256"), compilations("256"), compilations("128")] == ["1", "0", "1"]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-99] + bytes(99)])
+def test_a_damaged_cache_file_is_compiled_anew(tmp_path, damage):
+    compilations = partial(run_python, COUNT_COMPILATIONS, NUMBA_CACHE_DIR=str(tmp_path))
+    compilations()
+    for path in tmp_path.rglob("*.nb?"):
+        path.write_bytes(damage(path.read_bytes()))
+    assert [compilations(), compilations()] == ["1", "0"]
+
+
+def test_a_full_disk_costs_only_a_compilation(tmp_path):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    environment = {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    assert run_python(full + COUNT_COMPILATIONS, **environment) == "1"
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+# Another process compiles float64 from start to end, just before this one first renames a file.
+INTERRUPTED = """
+import os, pathlib, subprocess, sys
+import numpy as np, convref
+def replace_late(source, target, replace=os.replace):
+    if str(target).endswith(".nbc"):
+        os.replace = replace
+        for path in pathlib.Path(target).parent.glob("*.nbi"):
+            path.unlink()  # the other process read the index before this one wrote it
+        script = "import convref; convref.get_backend('numba').relu([1.0])"
+        subprocess.run([sys.executable, "-c", script], check=True)
+    replace(source, target)
+os.replace = replace_late
+convref.get_backend("numba").relu(np.ones(1, "f4"))
+"""
+
+
+def test_two_processes_may_cache_two_dtypes_at_once(tmp_path):
+    run_python(INTERRUPTED, NUMBA_CACHE_DIR=str(tmp_path))
+    assert run_python(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=str(tmp_path)) == "0"
+
+
+OVERRUN = """
+import numpy as np
+from convref_backends.simd.jit import kernel
+from convref_backends.simd.vectors import lanes, load, store
+def move(target, to, source, at):
+    store(target, to, load(source, at))
+move, room = kernel(move), np.zeros(64, np.float32)
+for to, at in ((0, 0), (0, 1), (1, 0), (-1, 0)):
+    try:
+        print(move(room[32:36], to, room[8:12], at))
+    except IndexError:
+        print("caught")
+"""
+
+
+def test_bounds_checks_cover_every_lane():
+    printed = run_python(OVERRUN, NUMBA_BOUNDSCHECK="1", CONVREF_VECTOR_BITS="128")
+    assert printed.split() == ["None", "caught", "caught", "caught"]
+
+
+FORK_WHILE_COMPILING = """
+import os, signal, threading, time
+import convref
+from numba.core.compiler_lock import global_compiler_lock
+be, compiling = convref.get_backend("numba"), threading.Event()
+def compile_slowly():
+    with global_compiler_lock:
+        compiling.set()
+        time.sleep(0.3)
+threading.Thread(target=compile_slowly).start()
+compiling.wait()
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(int(be.relu([-1.0])[0]))
+print(os.wait()[1])
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_child_forked_during_a_compilation_can_compile():
+    assert run_python(FORK_WHILE_COMPILING) == "0"
+
+
+def test_jobs_of_many_sizes_share_one_pool():
+    jobs = """
+import threading, numpy, convref
+from convref_backends.simd import team
+team._cpus = lambda: 64
+be = convref.get_backend("numba", threads=12)
+for size in range(2, 14):
+    be.relu(numpy.ones(100_000 * size, "float32"))
+print(threading.active_count())
+"""
+    assert run_python(jobs) == "12"
+
+
+def test_it_runs_where_no_cache_directory_is_writable():
+    refuse = """
+from numba.core import caching
+def refuse(self):
+    raise PermissionError
+caching._CacheLocator.ensure_cache_path = refuse
+"""
+    assert run_python(refuse + COUNT_COMPILATIONS) == "1"
+
+
+@callee
+def count_visits(worker, first, stop, visits):
+    for item in range(first, stop):
+        visits[item] += 1
+
+
+@pytest.mark.usefixtures("many_cpus")
+@pytest.mark.parametrize(("items", "threads"), [(1, 1), (1, 8), (7, 2), (100_003, 5)])
+@pytest.mark.parametrize("waves", [0.01, 3])
+def test_a_loop_visits_each_item_once(items, threads, waves):
+    visits = np.zeros(items, np.int64)
+    loop = team.Loop(count_visits, items, int(waves * threads * team.WORK_PER_WAVE), threads)
+    for _ in range(50):
+        loop(visits)
+    assert loop.workers == min(items, threads)
+    assert (visits == 50).all()
+
+
+def test_there_are_no_more_workers_than_cpus():
+    assert team.useful_threads(10_000, 10**15) <= os.cpu_count()
+
+
+def test_idle_helpers_sleep():
+    idle = """
+import time, numpy, convref
+from convref_backends.simd import team
+team._cpus = lambda: 3
+convref.get_backend("numba", threads=3).relu(numpy.ones(10**6, "float32"))
+while len(team._TEAM._asleep) < 2:  # a helper that spins for ever makes this time out
+    time.sleep(0.01)
+print(len(team._TEAM._asleep))
+"""
+    assert run_python(idle) == "2"

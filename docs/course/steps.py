@@ -2,15 +2,18 @@
 
     python docs/course/steps.py benchmarks/steps.json
 
-verifies the steps, times them and saves the results. To stay short, the first four handle only
-two spatial axes and one group, with no stride or dilation. They take an x that is already padded.
+verifies the steps, times them and saves the results. To stay short, the first six handle only two
+spatial axes and one group, with no stride or dilation. They add to a y that holds the bias:
+
+    x (N, H, W, C)    w (O, C, A, B)    y (N, I, J, O)    panels (O / width, C, A, B, width)
 """
 
 import argparse
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cache, partial
+from itertools import groupby, product
 from pathlib import Path
 
 import numpy as np
@@ -22,87 +25,161 @@ from convref.bench.launch import restart_with_settings
 from convref.bench.machine import describe_machine, measure_peaks
 from convref.bench.measure import measure_layer
 from convref.threads import thread_count
-from convref_backends.numba_direct.tiles import choose_tile, weighted_sums
 from convref_backends.simd.host import lane_count
-from convref_backends.simd.memory import round_up
-from convref_backends.simd.vectors import lanes, load, load_splat, store
+from convref_backends.simd.memory import aligned_empty, round_up
+from convref_backends.simd.microkernel import MOST_VECTORS
+from convref_backends.simd.vectors import broadcast, keep_order, lanes, load, registers, store
 
-LAYER = LAYERS["resnet-56"]
+LAYER = LAYERS["resnet-14"]
 ROUNDS = 7
-TILE = choose_tile(channels=LAYER.w_shape[0], most_columns=3)
+
+ROWS, VECTORS = 6, MOST_VECTORS  # of a tile
+BLOCK_POSITIONS, BLOCK_CHANNELS = 200, 64
+ROW = np.dtype([("x", np.int64), ("y", np.int64)])
+TERM = np.dtype([("x", np.int64), ("w", np.int64)])
 
 
 @njit
-def scalar(x, w, bias):
-    batch, channels, height, width = x.shape
-    filters, _, rows, columns = w.shape
-    y = np.empty((batch, filters, height - rows + 1, width - columns + 1), x.dtype)
-    for n, o, i, j in np.ndindex(y.shape):
-        total = bias[o]
-        for c in range(channels):
-            for a in range(rows):
-                for b in range(columns):
-                    total += w[o, c, a, b] * x[n, c, i + a, j + b]
-        y[n, o, i, j] = total
-    return y
+def scalar_loop(y, x, w):
+    for n, i, j, o in np.ndindex(y.shape):
+        total = y[n, i, j, o]
+        for c, a, b in np.ndindex(w.shape[1:]):
+            total += x[n, i + a, j + b, c] * w[o, c, a, b]
+        y[n, i, j, o] = total
+
+
+def pack(w, width):
+    """w (O, C, A, B) -> panels (O / width, C, A, B, width). Zeros fill up the last one."""
+    panels = aligned_empty((round_up(len(w), width) // width, *w.shape[1:], width), w.dtype)
+    panels[-1] = 0
+    for p, panel in enumerate(panels):
+        filters = w[p * width : (p + 1) * width]
+        panel[..., : len(filters)] = np.moveaxis(filters, 0, -1)
+    return panels
 
 
 @njit
-def flat(y, x, w, bias, offsets):
-    for o in range(len(w)):
-        sums = y[o]
-        sums[:] = bias[o]
-        for k in range(len(offsets)):
-            weight, cells = w[o, k], x[offsets[k] :]
-            for p in range(len(sums)):
-                sums[p] += weight * cells[p]
+def vector_loop(y, x, panels):
+    for p, panel in enumerate(panels):
+        for n, i, j in np.ndindex(y.shape[:3]):
+            sums = load(y[n, i, j], p * lanes(x))
+            for c, a, b in np.ndindex(panel.shape[:3]):
+                sums += broadcast(x[n, i + a, j + b], c) * load(panel[c, a, b], 0)
+            store(y[n, i, j], p * lanes(x), sums)
 
 
 @njit
-def vectors(y, x, w, bias, offsets):
-    for p in range(0, y.shape[1], lanes(x)):
-        for o in range(len(w)):
-            weights = w[o]
-            sums = load_splat(bias, o)
-            for k in range(len(offsets)):
-                sums += load_splat(weights, k) * load(x, offsets[k] + p)
-            store(y[o], p, sums)
+def tile_loop(y, x, panels):
+    sums, step, last = registers(x), lanes(x), y.shape[2] - 1
+    for p, n, i in np.ndindex(len(panels), len(y), y.shape[1]):
+        for first in range(0, y.shape[2], ROWS):
+            for r in range(ROWS):
+                j = min(first + r, last)
+                for v in range(VECTORS):
+                    sums[r * VECTORS + v] = load(y[n, i, j], (p * VECTORS + v) * step)
+
+            for c, a, b in np.ndindex(panels.shape[1:4]):
+                for r in range(ROWS):
+                    cell = broadcast(x[n, i + a, min(first + r, last) + b], c)
+                    for v in range(VECTORS):
+                        sums[r * VECTORS + v] += cell * load(panels[p, c, a, b], v * step)
+                    keep_order()
+
+            for r in range(ROWS):
+                j = min(first + r, last)
+                for v in range(VECTORS):
+                    store(y[n, i, j], (p * VECTORS + v) * step, sums[r * VECTORS + v])
 
 
 @njit
-def tiled(y, x, w, bias, offsets):
-    height, width = len(TILE[0]), len(TILE[1]) * lanes(x)
-    terms = np.arange(len(offsets))
-    for p in range(0, y.shape[1], width):
-        for o in range(0, len(w), height):
-            rows = min(height, len(w) - o)
-            results = y[o:].ravel()[p:], y.shape[1]
-            weights = w[o:].ravel(), len(terms), terms
-            weighted_sums(*results, TILE, rows, bias[o:], *weights, x[p:], offsets)
+def microkernel(y, rows, x, terms, panel):
+    sums, step, last = registers(x), lanes(x), len(rows) - 1
+    for first in range(0, len(rows), ROWS):
+        for r in range(ROWS):
+            row = rows[min(first + r, last)]
+            for v in range(VECTORS):
+                sums[r * VECTORS + v] = load(y, row.y + v * step)
+
+        for term in terms:
+            for r in range(ROWS):
+                cell = broadcast(x, rows[min(first + r, last)].x + term.x)
+                for v in range(VECTORS):
+                    sums[r * VECTORS + v] += cell * load(panel, term.w + v * step)
+                keep_order()
+
+        for r in range(ROWS):
+            row = rows[min(first + r, last)]
+            for v in range(VECTORS):
+                store(y, row.y + v * step, sums[r * VECTORS + v])
 
 
-def on_flat_samples(kernel, x, w, bias):
-    """Call a kernel on each flattened sample, and drop the outputs that wrap around a row."""
-    batch, _, height, width = x.shape
-    filters, _, rows, columns = w.shape
-    c, a, b = np.indices(w.shape[1:]).reshape(3, -1)
-    offsets = (c * height + a) * width + b
-    positions = (height - rows + 1) * width
+def axis_classes(cells, taps, padding):
+    """Return (positions, taps) for each run of positions that have the same taps inside x."""
+    before, after = padding
 
-    # Both buffers are long enough for whole tiles, so that no kernel needs a remainder loop.
-    length = round_up(positions, len(TILE[1]) * lane_count(x.itemsize))
-    cells = np.zeros(max(x[0].size, offsets[-1] + length), x.dtype)
-    sums = np.empty((round_up(filters, len(TILE[0])), length), x.dtype)
-    y = np.empty((batch, filters, height - rows + 1, width - columns + 1), x.dtype)
-    for n in range(batch):
-        cells[: x[n].size] = x[n].ravel()
-        kernel(sums, cells, w.reshape(filters, -1), bias, offsets)
-        y[n] = sums[:filters, :positions].reshape(filters, -1, width)[..., : y.shape[3]]
-    return y
+    def inside(position):
+        return [tap for tap in range(taps) if 0 <= position + tap - before < cells]
+
+    runs = groupby(range(before + cells + after - taps + 1), inside)
+    return [(list(positions), its_taps) for its_taps, positions in runs]
 
 
-def with_padding(convolve, x, w, bias, padding):
-    return convolve(np.pad(x, ((0, 0), (0, 0), *padding)), w, bias)
+@cache
+def make_tables(y_shape, x_shape, panel_shape, padding):
+    """Return (rows, terms) for each class."""
+    (batch, height, width, channels), (top, _), (left, _) = x_shape, *padding
+    classes = []
+    for (each_i, each_a), (each_j, each_b) in product(
+        *map(axis_classes, (height, width), panel_shape[1:3], padding)
+    ):
+        rows = [
+            (offset(x_shape, n, i - top, j - left, 0), offset(y_shape, n, i, j, 0))
+            for n, i, j in product(range(batch), each_i, each_j)
+        ]
+        terms = [
+            (offset(x_shape, 0, a, b, c), offset(panel_shape, c, a, b, 0))
+            for c, a, b in product(range(channels), each_a, each_b)
+        ]
+        classes.append((np.array(rows, ROW), np.array(terms, TERM)))
+    return classes
+
+
+def offset(shape, i, j, k, m):
+    return ((i * shape[1] + j) * shape[2] + k) * shape[3] + m
+
+
+def class_loop(y, x, panels, padding=((0, 0), (0, 0))):
+    classes = make_tables(y.shape, x.shape, panels.shape[1:], padding)
+    for p, panel in enumerate(panels):
+        out = y.ravel()[p * panel.shape[-1] :]
+        for rows, terms in classes:
+            microkernel(out, rows, x.ravel(), terms, panel.ravel())
+
+
+def block_loop(y, x, panels, padding):
+    classes = make_tables(y.shape, x.shape, panels.shape[1:], padding)
+    channels, samples = x.shape[3], max(BLOCK_POSITIONS // (y.shape[1] * y.shape[2]), 1)
+    for p, panel in enumerate(panels):
+        out, cells, weights = y.ravel()[p * panel.shape[-1] :], x.ravel(), panel.ravel()
+        for n, c in product(range(0, len(x), samples), range(0, channels, BLOCK_CHANNELS)):
+            for rows, terms in classes:
+                some_rows = rows.reshape(len(x), -1)[n : n + samples]
+                some_terms = terms.reshape(channels, -1)[c : c + BLOCK_CHANNELS]
+                microkernel(out, some_rows.ravel(), cells, some_terms.ravel(), weights)
+
+
+def run(loop, x, w, bias, padding, vectors=VECTORS, pad_first=False):
+    """Call a step's loop on channels-last arrays, with w in panels of so many vectors, if any."""
+    width = vectors * lane_count(x.itemsize) or 1
+    size = np.array(x.shape[2:]) + np.sum(padding, axis=1) - w.shape[2:] + 1
+    y = aligned_empty((len(x), *size.tolist(), round_up(len(w), width)), x.dtype)
+    y[...] = np.pad(bias, (0, y.shape[3] - len(w)))
+    x, weights = np.ascontiguousarray(np.moveaxis(x, 1, -1)), pack(w, width) if vectors else w
+    if pad_first:
+        loop(y, np.pad(x, ((0, 0), *padding, (0, 0))), weights)
+    else:
+        loop(y, x, weights, padding)
+    return np.moveaxis(y[..., : len(w)], -1, 1)
 
 
 @dataclass
@@ -123,10 +200,12 @@ class Step:
 
 def all_steps(threads):
     return [
-        Step("Scalar loop", partial(with_padding, scalar)),
-        Step("Flat offsets", partial(with_padding, partial(on_flat_samples, flat))),
-        Step("Vector sum", partial(with_padding, partial(on_flat_samples, vectors))),
-        Step("Register tile", partial(with_padding, partial(on_flat_samples, tiled))),
+        Step("Scalar loop", partial(run, scalar_loop, vectors=0, pad_first=True)),
+        Step("Vectors", partial(run, vector_loop, vectors=1, pad_first=True)),
+        Step("Register tile", partial(run, tile_loop, pad_first=True)),
+        Step("Offset tables", partial(run, class_loop, pad_first=True)),
+        Step("Classes", partial(run, class_loop)),
+        Step("Blocks", partial(run, block_loop)),
         Step("Shipped backend", convref.get_backend("numba", threads=1).convolve),
         Step("Threads", convref.get_backend("numba", threads=threads).convolve),
     ]

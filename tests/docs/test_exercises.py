@@ -83,3 +83,24 @@ def test_leaving_out_the_hard_part_does_not_pass(name, old, new, tmp_path):
     (tmp_path / f"{name}.py").write_text(solution.replace(old, new), encoding="utf-8")
     status, report = grade(COURSE / "exercises" / f"{name}.py", tmp_path)
     assert (status, report["state"]) == (1, "incomplete")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        pytest.param("len(rows), HEIGHT)", "len(rows) - HEIGHT + 1, HEIGHT)", id="no last tile"),
+        pytest.param("min(first + r, len(rows) - 1)", "first + r", id="rows past the end"),
+        pytest.param("sums[r, o] +=", "sums[r, o] =", id="only the last term"),
+        pytest.param("filters] = sums[r]", "filters] += sums[r]", id="a repeated row adds twice"),
+        pytest.param("cell * panel[term_w", "cell * panel[term_x", id="the wrong offset"),
+        pytest.param("0 <= corner", "corner", id="taps before the start"),
+        pytest.param("corner + t * dilation", "corner + t", id="classes without dilation"),
+    ],
+)
+def test_a_typical_mistake_in_the_register_tile_fails(old, new, tmp_path):
+    solution = (COURSE / "solutions/register_tile.py").read_text(encoding="utf-8")
+    assert solution.count(old) == 1
+    (tmp_path / "register_tile.py").write_text(solution.replace(old, new), encoding="utf-8")
+    status, report = grade(COURSE / "exercises/register_tile.py", tmp_path)
+    assert (status, report["load_error"]) == (1, None)
+    assert report["failures"]

@@ -10,6 +10,7 @@ import pytest
 
 import convref
 from convref.bench import Layer
+from convref_backends.numba_direct.axes import Axis
 
 pytestmark = pytest.mark.docs
 
@@ -25,6 +26,8 @@ STEPS = SCRIPT["all_steps"](threads=2)
         ((1, 1, 1, 1), (1, 1, 1, 1), ((0, 0), (0, 0))),
         ((2, 3, 9, 13), (11, 3, 3, 2), ((1, 0), (2, 1))),  # ends in part of a tile, both ways
         ((1, 2, 8, 8), (16, 2, 3, 3), ((1, 1), (1, 1))),
+        ((1, 2, 2, 3), (3, 2, 2, 4), ((3, 0), (1, 4))),  # some windows are all padding
+        ((3, 65, 9, 9), (65, 65, 1, 2), ((0, 0), (1, 0))),  # several panels, and blocks both ways
     ],
 )
 def test_each_step_is_exact_on_whole_numbers(step, x_shape, w_shape, padding):
@@ -33,6 +36,14 @@ def test_each_step_is_exact_on_whole_numbers(step, x_shape, w_shape, padding):
     operands = [random.integers(1, 10, shape).astype(np.float32) for shape in shapes]
     expected = convref.get_backend("naive").convolve(*operands, padding=padding)
     np.testing.assert_array_equal(step.convolve(*operands, padding=padding), expected, strict=True)
+
+
+def test_the_classes_of_the_script_are_those_of_the_backend():
+    shipped = Axis(targets=6, sources=6, taps=3, stride=1, dilation=1, before=1, backward=False)
+    assert SCRIPT["axis_classes"](6, 3, (1, 1)) == [
+        (list(range(each.first, each.first + each.size)), each.taps.tolist())
+        for each in shipped.classes()
+    ]
 
 
 def test_a_wrong_step_gets_no_time():

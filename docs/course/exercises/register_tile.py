@@ -1,33 +1,60 @@
-"""Chapter 9: finish a register tile.
+"""Chapter 9: a register tile on two tables of offsets.
 
-The kernel keeps two filters' sums in registers, so each cell that it loads is
-used twice. But not every layer is a whole number of tiles. Deal with the
-edge, and keep the inner loop as it is.
+1. Finish `microkernel`. For each term, read one cell for each row of the tile,
+   and add its products with all the filters to `sums`.
+2. Not every class is a whole number of tiles. Deal with the last one.
+3. Make `taps_inside` leave out the taps that land on padding.
 
-convref check register_tile.py:convolve --ndim 1
+convref check register_tile.py:convolve --ndim 1 --require stride,padding,dilation
 """
+
+from itertools import groupby
 
 import numpy as np
 from numba import njit
 
-
-@njit(boundscheck=True)  # while you work, a bad index is an error and not a crash
-def add_tiles(y, x, w):
-    for n in range(len(x)):
-        for upper in range(0, len(w) - 1, 2):
-            lower = upper + 1
-            for p in range(y.shape[2]):
-                upper_sum, lower_sum = y[n, upper, p], y[n, lower, p]
-                for c in range(w.shape[1]):
-                    for t in range(w.shape[2]):
-                        cell = x[n, c, p + t]
-                        upper_sum += w[upper, c, t] * cell
-                        lower_sum += w[lower, c, t] * cell
-                y[n, upper, p], y[n, lower, p] = upper_sum, lower_sum
+HEIGHT = 4  # the rows of a tile
 
 
-def convolve(x, w):
-    """x (N, C, L), w (O, C, K) -> y (N, O, L - K + 1)."""
-    y = np.zeros((len(x), len(w), x.shape[2] - w.shape[2] + 1), x.dtype)
-    add_tiles(y, x.copy(), w.copy())  # one memory order, so Numba compiles once per dtype
-    return y
+@njit(boundscheck=True)  # while you work, an index past the end is an error and not a crash
+def microkernel(y, rows, x, terms, panel, filters):
+    """y[row_y + o] += x[row_x + term_x] * panel[term_w + o], for all rows, terms and filters o."""
+    sums = np.empty((HEIGHT, filters), y.dtype)
+    for first in range(0, len(rows) - HEIGHT + 1, HEIGHT):
+        tile = [rows[first + r] for r in range(HEIGHT)]  # each is (row_x, row_y)
+        for r, (_, row_y) in enumerate(tile):
+            sums[r] = y[row_y : row_y + filters]
+        # Your loop goes here. An entry of `terms` is (term_x, term_w).
+        for r, (_, row_y) in enumerate(tile):
+            y[row_y : row_y + filters] = sums[r]
+
+
+def taps_inside(corner, taps, dilation, cells):
+    """Return the taps that land inside x, for a window whose first tap is at cell `corner`."""
+    return list(range(taps))
+
+
+def convolve(x, w, stride=1, padding=0, dilation=1):
+    """x (N, C, L), w (O, C, K) -> y (N, O, P). Leave this as it is."""
+    (batch, channels, cells), (filters, _, taps) = x.shape, w.shape
+    positions = (cells + 2 * padding - dilation * (taps - 1) - 1) // stride + 1
+    y = np.zeros((batch, positions, filters), x.dtype)
+    flat_x, panel = x.flatten(), w.transpose(1, 2, 0).flatten()
+
+    def taps_of(p):
+        return taps_inside(p * stride - padding, taps, dilation, cells)
+
+    for its_taps, its_positions in groupby(range(positions), taps_of):  # class by class
+        rows = [
+            (n * channels * cells + p * stride - padding, (n * positions + p) * filters)
+            for p in its_positions
+            for n in range(batch)
+        ]
+        terms = [
+            (c * cells + t * dilation, (c * taps + t) * filters)
+            for c in range(channels)
+            for t in its_taps
+        ]
+        rows, terms = (np.array(table, np.int64).reshape(-1, 2) for table in (rows, terms))
+        microkernel(y.ravel(), rows, flat_x, terms, panel, filters)
+    return y.transpose(0, 2, 1)

@@ -1,26 +1,56 @@
-"""A tile at the edge repeats its last filter, as the shipped kernel does."""
+"""A tile at the edge repeats its last row. It loads every sum before it stores any."""
+
+from itertools import groupby
 
 import numpy as np
 from numba import njit
 
-
-@njit(boundscheck=True)  # while you work, a bad index is an error and not a crash
-def add_tiles(y, x, w):
-    for n in range(len(x)):
-        for upper in range(0, len(w), 2):
-            lower = min(upper + 1, len(w) - 1)
-            for p in range(y.shape[2]):
-                upper_sum, lower_sum = y[n, upper, p], y[n, lower, p]
-                for c in range(w.shape[1]):
-                    for t in range(w.shape[2]):
-                        cell = x[n, c, p + t]
-                        upper_sum += w[upper, c, t] * cell
-                        lower_sum += w[lower, c, t] * cell
-                y[n, upper, p], y[n, lower, p] = upper_sum, lower_sum
+HEIGHT = 4  # the rows of a tile
 
 
-def convolve(x, w):
-    """x (N, C, L), w (O, C, K) -> y (N, O, L - K + 1)."""
-    y = np.zeros((len(x), len(w), x.shape[2] - w.shape[2] + 1), x.dtype)
-    add_tiles(y, x.copy(), w.copy())  # one memory order, so Numba compiles once per dtype
-    return y
+@njit(boundscheck=True)  # while you work, an index past the end is an error and not a crash
+def microkernel(y, rows, x, terms, panel, filters):
+    """y[row_y + o] += x[row_x + term_x] * panel[term_w + o], for all rows, terms and filters o."""
+    sums = np.empty((HEIGHT, filters), y.dtype)
+    for first in range(0, len(rows), HEIGHT):
+        tile = [rows[min(first + r, len(rows) - 1)] for r in range(HEIGHT)]
+        for r, (_, row_y) in enumerate(tile):
+            sums[r] = y[row_y : row_y + filters]
+        for term_x, term_w in terms:
+            for r, (row_x, _) in enumerate(tile):
+                cell = x[row_x + term_x]
+                for o in range(filters):
+                    sums[r, o] += cell * panel[term_w + o]
+        for r, (_, row_y) in enumerate(tile):
+            y[row_y : row_y + filters] = sums[r]
+
+
+def taps_inside(corner, taps, dilation, cells):
+    """Return the taps that land inside x, for a window whose first tap is at cell `corner`."""
+    return [t for t in range(taps) if 0 <= corner + t * dilation < cells]
+
+
+def convolve(x, w, stride=1, padding=0, dilation=1):
+    """x (N, C, L), w (O, C, K) -> y (N, O, P). Leave this as it is."""
+    (batch, channels, cells), (filters, _, taps) = x.shape, w.shape
+    positions = (cells + 2 * padding - dilation * (taps - 1) - 1) // stride + 1
+    y = np.zeros((batch, positions, filters), x.dtype)
+    flat_x, panel = x.flatten(), w.transpose(1, 2, 0).flatten()
+
+    def taps_of(p):
+        return taps_inside(p * stride - padding, taps, dilation, cells)
+
+    for its_taps, its_positions in groupby(range(positions), taps_of):  # class by class
+        rows = [
+            (n * channels * cells + p * stride - padding, (n * positions + p) * filters)
+            for p in its_positions
+            for n in range(batch)
+        ]
+        terms = [
+            (c * cells + t * dilation, (c * taps + t) * filters)
+            for c in range(channels)
+            for t in its_taps
+        ]
+        rows, terms = (np.array(table, np.int64).reshape(-1, 2) for table in (rows, terms))
+        microkernel(y.ravel(), rows, flat_x, terms, panel, filters)
+    return y.transpose(0, 2, 1)

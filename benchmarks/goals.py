@@ -1,6 +1,6 @@
 """This project's speed goals, and how a run stands against them.
 
-    convref bench --json > run.json
+    convref bench all --json > run.json
     python benchmarks/goals.py run.json
 
 All are ratios within one run of two threads, apart from a few overheads.
@@ -9,14 +9,25 @@ All are ratios within one run of two threads, apart from a few overheads.
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
 from convref.bench.contenders import TUNED_BACKEND
 from convref.bench.filters import FFT_BACKEND, NDIMAGE, PHOTO, SIGNAL
-from convref.bench.peers import PEERS, TORCH
-from convref.bench.results import ELEMENTWISE, FILTER, OVERHEAD, Results
+from convref.bench.networks import CHANNELS_LAST
+from convref.bench.peers import ONNX_RUNTIME, PEERS, TORCH, TORCH_CHANNELS_LAST
+from convref.bench.results import (
+    ELEMENTWISE,
+    EVERYDAY,
+    FILTER,
+    NETWORK,
+    OVERHEAD,
+    SMALL_OPERATION,
+    Results,
+)
+from convref.bench.small_operations import PLAIN_NUMPY
 
 Times = dict[str, float]
 
@@ -25,11 +36,14 @@ HEADLINES = {
     "Forward pass, over PyTorch in NCHW": "numba forward: speed over torch",
     "Gradients, over PyTorch in NCHW": "numba gradients: speed over torch",
     "Prepared forward pass, over the fastest peer": "numba prepared: speed over the fastest peer",
-    "The same, on the worst layer": "numba prepared: the same, worst layer",
+    "The same, on the worst dense layer": (
+        "numba prepared, dense: speed over the fastest peer, worst"
+    ),
     "`winograd` on three dense 3×3 layers, over the fastest peer": (
         "winograd prepared, dense 3x3: speed over the fastest peer"
     ),
 }
+FORWARD_TASKS = ("forward", "prepared")
 DENSE_3X3 = ("cifar-3x3", "resnet-56", "resnet-14")
 
 
@@ -55,25 +69,68 @@ class Goal(NamedTuple):
 def goals(results: Results) -> list[Goal]:
     """Return each goal that the run has the figures for."""
     overheads = _overhead_goals(results.times(OVERHEAD, TUNED_BACKEND))
-    return [*_layer_goals(results), *overheads, *_other_goals(results)]
+    return [*_numba_goals(results), *_layer_goals(results), *overheads, *_other_goals(results)]
+
+
+def fastest(*contenders: Times) -> Times:
+    """Return the best time for each subject."""
+    subjects = dict.fromkeys(name for times in contenders for name in times)
+    return {name: min(times[name] for times in contenders if name in times) for name in subjects}
 
 
 def fastest_peer(results: Results) -> Times:
     """Return, for each layer, the best forward time of any peer."""
-    best: Times = {}
-    for peer in PEERS:
-        for name, seconds in (
-            results.times("forward", peer) | results.times("prepared", peer)
-        ).items():
-            best[name] = min(seconds, best.get(name, seconds))
-    return best
+    return fastest(*[results.times(task, peer) for peer in PEERS for task in FORWARD_TASKS])
+
+
+def _among(times: Times, subjects: Iterable[str]) -> Times:
+    return {subject: times[subject] for subject in subjects if subject in times}
+
+
+def _speed(what: str, peer: Times, ours: Times, mean: float, worst: float = 0) -> Iterator[Goal]:
+    """Yield the goal for the mean over the peer's subjects and, if there is one, for the worst."""
+    yield from _ratio(what, peer, _among(ours, peer), ">=", mean)
+    if worst:
+        yield from _ratio(f"{what}, worst", peer, _among(ours, peer), ">=", worst, min)
+
+
+def _numba_goals(results: Results) -> Iterator[Goal]:
+    times, best = results.times, fastest_peer(results)
+    ours = partial(times, contender=TUNED_BACKEND)
+    dense = [layer.name for layer in results.layers if layer.groups == 1]
+    yield from _speed("numba prepared: speed over the fastest peer", best, ours("prepared"), 1.2)
+    what = "numba prepared, dense: speed over the fastest peer"
+    yield from _speed(what, _among(best, dense), ours("prepared"), 1.0, 0.8)
+    peer = _among(times("forward", TORCH_CHANNELS_LAST), [*dense, "depthwise"])
+    yield from _speed("numba nhwc: speed over torch-nhwc", peer, ours("nhwc"), 1.1)
+    peer = _among(times("forward", TORCH), dense)
+    yield from _speed("numba forward, dense: speed over torch", peer, ours("forward"), 1.1)
+    what, peer = (
+        "numba gradients, dense: speed over torch's faster layout",
+        _torch_gradients(results),
+    )
+    yield from _speed(what, _among(peer, dense), ours("gradients"), 1.2, 0.9)
+
+    for network, goal in {"ResNet-18": 1.0, "ResNet-50": 1.0, "MobileNetV2": 0.7}.items():
+        peer = _among(times(NETWORK, ONNX_RUNTIME), [network])
+        for who in (TUNED_BACKEND, CHANNELS_LAST):
+            yield from _speed(
+                f"{who}, {network}: speed over onnxruntime", peer, times(NETWORK, who), goal
+            )
+    peer = {name: seconds for name, seconds in times(EVERYDAY, TORCH).items() if name != "float16"}
+    yield from _speed("numba everyday calls: speed over torch", peer, ours(EVERYDAY), 1.2, 0.7)
+    what = "numba small operations: speed over torch and numpy"
+    peer = fastest(times(SMALL_OPERATION, TORCH), times(SMALL_OPERATION, PLAIN_NUMPY))
+    yield from _speed(what, peer, ours(SMALL_OPERATION), 1.1, 0.5)
+
+
+def _torch_gradients(results: Results) -> Times:
+    return fastest(*[results.times("gradients", peer) for peer in (TORCH, TORCH_CHANNELS_LAST)])
 
 
 def _layer_goals(results: Results) -> Iterator[Goal]:
-    times, best, tuned = results.times, fastest_peer(results), TUNED_BACKEND
+    times, tuned = results.times, TUNED_BACKEND
     prepared = times("prepared", tuned)
-    yield from _ratio("numba prepared: speed over the fastest peer", best, prepared, ">=", 1.0)
-    yield from _ratio("numba prepared: the same, worst layer", best, prepared, ">=", 0.7, min)
     for backend, task, goal in (
         (tuned, "forward", 1.0),
         (tuned, "gradients", 1.2),
@@ -115,16 +172,13 @@ def _overhead_goals(times: Times) -> Iterator[Goal]:
 
 
 def _other_goals(results: Results) -> Iterator[Goal]:
-    def among(times: Times, subjects: Iterable[str]) -> Times:
-        return {subject: times[subject] for subject in subjects if subject in times}
-
     what, times = "apply_filter: speed over scipy.ndimage", results.times
-    photo = among(times(FILTER, TUNED_BACKEND), [PHOTO])
+    photo = _among(times(FILTER, TUNED_BACKEND), [PHOTO])
     yield from _ratio(what, times(FILTER, NDIMAGE), photo, ">=", 3)
 
     what = "winograd prepared, dense 3x3: speed over the fastest peer"
     best, winograd = fastest_peer(results), times("prepared", "winograd")
-    yield from _ratio(what, among(best, DENSE_3X3), among(winograd, DENSE_3X3), ">=", 1.8)
+    yield from _ratio(what, _among(best, DENSE_3X3), _among(winograd, DENSE_3X3), ">=", 1.8)
     for subject, seconds in times(FILTER, FFT_BACKEND).items():
         if all(subject in times(FILTER, name) for name in SIGNAL):
             fastest = min(times(FILTER, name)[subject] for name in SIGNAL)
@@ -160,4 +214,4 @@ if __name__ == "__main__":
     run = load(*map(Path, sys.argv[1:]))
     for each in goals(run):
         figures = f"{each.measured:6.3g} {each.unit:2} {each.relation} {each.goal:<5g}"
-        print(f"{each.what:64} {figures} {'met' if each.met else 'MISSED'}")
+        print(f"{each.what:68} {figures} {'met' if each.met else 'MISSED'}")

@@ -15,7 +15,8 @@ from numbers import Integral
 from queue import SimpleQueue
 
 MAX_THREADS = 1024
-HELPER = "convref"  # the name of each thread in the pool
+HELPER = "convref"
+"""The name of convref's own threads, which `is_only_thread` leaves out."""
 
 
 def thread_count(threads: int | None = None) -> int:

@@ -31,12 +31,14 @@ class FftBackend(NumbaBackend):
     def algorithm(self, geometry: Geometry) -> str:
         return "fft"
 
+    def gradient_algorithms(self, geometry: Geometry) -> tuple[str, str]:
+        return "fft", "fft"
+
     def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
         y = np.zeros(geometry.y_shape, x.dtype)
         filters = _swapped(_taps(w, geometry)).mirrored()
         if not self._sum_into(y, _positions(y, geometry), _cells(x, geometry), filters):
-            direct: Array = super()._prepare(w, bias, geometry.groups)(x, geometry)
-            return direct
+            return super()._convolve(x, w, bias, geometry)
         if bias is not None:
             y += bias.reshape(-1, *[1] * geometry.ndim)
         return y

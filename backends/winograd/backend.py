@@ -37,6 +37,10 @@ class WinogradBackend(NumbaBackend):
     def gradient_algorithms(self, geometry: Geometry) -> tuple[str, str]:
         return _name(patch_size(geometry, backward=True)), "direct"
 
+    def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
+        y: Array = self._prepare(w, bias, geometry.groups)(x, geometry)
+        return y
+
     def _prepare(self, w: Array, bias: Array | None, groups: int) -> PreparedKernel:
         direct = super()._prepare(w, bias, groups)
         offsets = np.zeros(len(w), w.dtype) if bias is None else bias

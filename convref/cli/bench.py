@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from ..bench import Layer
 
 NAMES_HELP = (
-    "Built-in layers such as resnet-56, elementwise, overheads or filters: by default, all. "
-    "Or the suites: networks, everyday, small-operations."
+    "Built-in layers such as resnet-56, elementwise, overheads or filters, as by default. "
+    "Or the suites networks, everyday and small-operations. Or all."
 )
 X_HELP = "Time a layer of your own, whose input has this shape, as in 8,64,56,56."
 W_HELP = "The shape of that layer's weights, as in 64,64,3,3."
@@ -59,6 +59,7 @@ def bench(
         own = _own_layer(x_shape, w_shape, stride, padding, dilation, groups)
         known = [*LAYERS, *PARTS, *SUITES]
         chosen = parse_names(names) or ([] if own else [*LAYERS, *PARTS])
+        chosen = known if chosen == ["all"] else chosen
         for name in chosen:
             if name not in known:
                 raise ValueError(f"nothing is named {name!r}; there are {', '.join(known)}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from mkdocs.structure.files import File
 
 from convref.bench.plots import draw
-from convref.bench.results import ELEMENTWISE, FILTER
+from convref.bench.results import ELEMENTWISE, EVERYDAY, FILTER, NETWORK, SMALL_OPERATION
 
 SAVED = Path(__file__).parents[2] / "benchmarks"
 sys.path.append(str(SAVED))
@@ -79,6 +79,10 @@ def milliseconds(record):
     return f"{record.seconds * 1e3:,.2f}"
 
 
+def microseconds(record):
+    return f"{record.seconds * 1e6:,.1f}"
+
+
 def layers():
     best, prepared = fastest_peer(RESULTS), RESULTS.times("prepared", "numba")
 
@@ -105,5 +109,8 @@ PARTS = {
     "forward": lambda: by_subject(["forward", "prepared"], gflops),
     "gradients": lambda: by_subject(["gradients"], gflops),
     "elementwise": lambda: by_subject([ELEMENTWISE], milliseconds),
+    "networks": lambda: by_subject([NETWORK], milliseconds),
+    "everyday": lambda: by_subject([EVERYDAY], microseconds),
+    "small_operations": lambda: by_subject([SMALL_OPERATION], microseconds),
     "filters": lambda: by_subject([FILTER], milliseconds),
 }

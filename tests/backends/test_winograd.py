@@ -9,8 +9,7 @@ import pytest
 import convref
 from convref import Geometry
 from convref.testing import expect_convolution, expect_gradients
-
-from convref_backends.winograd import backend
+from convref_backends.winograd import backend, loop_nest
 from convref_backends.winograd.matrices import POINTS, derive
 
 WINOGRAD, DIRECT = convref.get_backend("winograd", threads=3), convref.get_backend("numba")
@@ -79,10 +78,6 @@ def test_each_patch_size_on_every_edge_and_padding(m, monkeypatch):
     ids=["blocks-in-a-row", "rows-of-one-patch", "tiny-samples", "chunks", "blocks-of-padding"],
 )
 def test_stale_scratch_is_never_read(x_shape, filters, padding, m, dtype, monkeypatch):
-    def allocate_nans(needs, like, allocate=Needs.allocate):
-        scratch, *tables = allocate(needs, like)
-        return np.full_like(scratch, np.nan), *tables
-
     rng = np.random.default_rng(0)
     x = rng.integers(-3, 4, x_shape).astype(dtype)
     w = rng.integers(-3, 4, (filters, x_shape[1], 3, 3)).astype(dtype)
@@ -90,7 +85,7 @@ def test_stale_scratch_is_never_read(x_shape, filters, padding, m, dtype, monkey
     dy = rng.integers(-3, 4, y.shape).astype(dtype)
     dx = NUMPY.convolve_gradient(x, w, dy, wrt="x", padding=padding).dx
 
-    monkeypatch.setattr(Needs, "allocate", allocate_nans)
+    monkeypatch.setattr(loop_nest, "aligned_empty", lambda *like: np.full(like[0], np.nan, like[1]))
     monkeypatch.setattr(backend, "patch_size", lambda geometry, backward: m)
     monkeypatch.setattr(type(DIRECT), "_prepare", lambda *_: None)  # falling back would fail
     monkeypatch.setattr(type(DIRECT), "_input_gradient", None)

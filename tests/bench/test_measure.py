@@ -102,7 +102,7 @@ def test_each_layer_is_held_to_its_own_fastest_peer():
             ("prepared", "onnxruntime"): (8, 9),
         }
     )
-    mean, worst = goals(results)
+    mean, _, worst = goals(results)
     assert (mean.measured, mean.met) == (pytest.approx(2), True)
     assert (worst.measured, worst.met) == (0.5, False)
 

@@ -2,8 +2,12 @@
 
 import pytest
 
+from convref import get_backend
 from convref.bench import Layer
+from convref.bench.child import SUITES
+from convref.bench.contenders import BackendContender
 from convref.bench.measure import measure_layer, measure_operation
+from convref.bench.networks import NETWORKS
 from convref.bench.peers import PEERS
 from convref.testing.expectations.bounds import ELEMENTWISE_BOUNDS
 
@@ -27,3 +31,25 @@ def test_peers_pass_verification_on_layers(layer, results):
 def test_torch_passes_verification_on_elementwise_operations(operation):
     (record,) = measure_operation(operation, [PEERS["torch"](1)], rounds=1)
     assert record.problem is None
+
+
+@pytest.mark.parametrize(
+    ("suite", "subject"), [(suite, name) for suite in SUITES for name in SUITES[suite][0]]
+)
+def test_each_suite_is_verified_on_both_sides(suite, subject):
+    contenders = [
+        BackendContender(get_backend("numba")),
+        PEERS["torch"](1),
+        PEERS["onnxruntime"](1),
+    ]
+    records = SUITES[suite][1](subject, contenders, 1)
+    assert [record.problem for record in records] == [None] * (2 if suite == "everyday" else 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "layers", "billions"),
+    [("ResNet-18", 20, 1.81), ("ResNet-50", 53, 4.09), ("MobileNetV2", 52, 0.30)],
+)
+def test_the_networks_have_their_published_multiply_adds(name, layers, billions):
+    flops = [layer.geometry.flops for layer in NETWORKS[name]()]
+    assert (len(flops), round(sum(flops) / 2e9, 2)) == (layers, billions)

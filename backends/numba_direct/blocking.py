@@ -16,6 +16,7 @@ from .thin import along_rows, dot_products
 from .weights import Panels, cut_into_panels
 
 SOURCE_BYTES = 2**18  # that a block reads, so that they stay in cache
+MOST_ROWS, ROWS_OF_DW, MOST_THIN = 768, 512, 8192  # in a block, likewise for its buffer and table
 ITEMS_PER_THREAD = 4  # so that the threads can end together
 LONGEST_ITEM = 20_000_000  # multiply-adds of vectors; Ctrl-C waits for an item to end
 
@@ -32,7 +33,7 @@ class Blocking(NamedTuple):
     plane: int  # the offset of one of those
     in_place: bool  # whether the rows index the target itself, and not a buffer
     panel_by_panel: bool  # whether all blocks meet one panel before the next, for large weights
-    steps: tuple[int, int, int]  # `plane`, and how far on the next item's source and target lie
+    thin: tuple[int, int, int]  # `plane`, and how far on the next item's source and target lie
 
 
 def choose_blocking(p: Problem, threads: int, for_dw: bool = False) -> Blocking:
@@ -46,15 +47,16 @@ def choose_blocking(p: Problem, threads: int, for_dw: bool = False) -> Blocking:
         in_place = p.target_last and (is_full or not for_dw)  # no load of dy may pass its end
         width = panels.width // p.lanes
         kernels = compile_heights(microkernel, p.dtype, width, is_full, lane_by_lane)
-    tables = build_tables(p, panels.width, in_place, _rows_per_block(p, panels, threads, for_dw))
+    most_rows = _rows_per_block(p, panels, threads, for_dw)
+    tables = build_tables(p, panels.width, in_place, most_rows, for_dw)
 
     plane = 1 if p.target_last else p.positions
     ahead = (p.inputs * channel_step, panels.width * plane)
-    steps = plane, *(ahead if p.groups > 1 else (tables.most_rows, tables.most_rows))
+    thin = plane, *(ahead if p.groups > 1 else (tables.most_rows, tables.most_rows))
     weights = panels.total * panels.width * p.inputs * p.taps
     large_weights = p.method != "rows" and 2 * weights > p.batch * sample
     offsets = channel_step, int(lane_by_lane), p.groups * p.outputs, plane
-    return Blocking(tables, panels, kernels, *offsets, in_place, large_weights, steps)
+    return Blocking(tables, panels, kernels, *offsets, in_place, large_weights, thin)
 
 
 def _rows_per_block(p: Problem, panels: Panels, threads: int, for_dw: bool) -> int:
@@ -65,11 +67,11 @@ def _rows_per_block(p: Problem, panels: Panels, threads: int, for_dw: bool) -> i
     for_threads = p.batch * p.positions * panels.total // items
     for_cache = SOURCE_BYTES * p.positions // (p.source_steps[0] * p.dtype.itemsize)
     if p.method == "rows":  # whose items read one group each
-        rows = min(8192, max(for_cache * p.groups // 2, 1024), max(for_threads, 256))
+        rows = min(MOST_THIN, max(for_cache * p.groups // 2, 1024), max(for_threads, 256))
     elif for_dw:
-        rows = 512
+        rows = ROWS_OF_DW
     else:
-        rows = min(768 * min(p.phases, 4), max(for_cache, 192), max(for_threads, 48))
+        rows = min(MOST_ROWS * min(p.phases, 4), max(for_cache, 192), max(for_threads, 48))
     return max(min(rows, LONGEST_ITEM * p.lanes // (p.inputs * p.taps * panels.width)), 1)
 
 
@@ -81,18 +83,18 @@ class Room(NamedTuple):
     starts: Array  # where each class of rows starts
 
 
-def make_room(b: Blocking, workers: int, dtype: DType) -> Room:
+def make_room(plan: Blocking, workers: int, dtype: DType) -> Room:
     """Allocate the scratch of one call."""
-    rows, terms = b.tables.most_rows, b.tables.channels * b.panels.taps
+    rows, terms = plan.tables.most_rows, plan.tables.channels * plan.panels.taps
     return Room(
-        aligned_empty((workers, (terms + rows * (not b.in_place)) * b.panels.width), dtype),
+        aligned_empty((workers, (terms + rows * (not plan.in_place)) * plan.panels.width), dtype),
         np.empty((workers, 2 * rows + 1), ENTRY),
-        np.empty((workers, len(b.tables.spans) + 16), np.int64),  # 16 keeps the threads apart
+        np.empty((workers, len(plan.tables.spans) + 16), np.int64),  # 16 keeps the threads apart
     )
 
 
 @inline
-def channels_first(b: Blocking, origin: int, row: int, column: int) -> int:
+def channels_first(plan: Blocking, origin: int, row: int, column: int) -> int:
     """Return the offset in a channels-first target of one number in a block's buffer."""
-    sample, position = divmod(origin // b.panels.width + row, b.plane)
-    return (sample * b.channels + column) * b.plane + position
+    sample, position = divmod(origin // plan.panels.width + row, plan.plane)
+    return (sample * plan.channels + column) * plan.plane + position

@@ -47,13 +47,15 @@ class Tables(NamedTuple):
     most_rows: int  # the targets in a block
 
 
-def build_tables(p: Problem, width: int, in_place: bool, most_rows: int) -> Tables:
+def build_tables(p: Problem, width: int, in_place: bool, most_rows: int, for_dw: bool) -> Tables:
     """Build the tables for panels of a width. Rows index the target `in_place`, or a buffer."""
     (sample_step, channel_step, *cell_steps), channels = p.source_steps, p.channels_per_block
     tap_steps = [width * prod(axis.taps for axis in p.axes[i + 1 :]) for i in range(len(p.axes))]
     lanes = [1] * (len(p.axes) - 1) + [p.lanes if p.method == "rows" else 1]
-    # In channels last, a cache line of channels takes its turn under one tap before the next tap.
-    run = gcd(p.inputs, channels, 16) if p.source_last else 1
+    # Terms follow the weights' order. In channels last, the taps of dw or of a dilated layer would
+    # then crowd the cache, so there a cache line of channels goes under one tap before the next.
+    follows_source = p.source_last and (for_dw or any(axis.dilation > 1 for axis in p.axes))
+    run = gcd(p.inputs, channels, 16) if follows_source else 1
     spans, terms, each_channel = [], [], np.arange(channels)
     for parts in product(*map(Axis.classes, p.axes, lanes)):
         spans.append([(0, p.batch, 1), *[(part.first, part.size, part.mask) for part in parts]])

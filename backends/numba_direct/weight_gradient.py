@@ -33,9 +33,11 @@ class WeightGradient:
     """The plan of one weight gradient. Call it with flat x and dy, for a flat dw."""
 
     def __init__(self, p: Problem, threads: int) -> None:
-        self._blocking = b = choose_blocking(p, threads, for_dw=True)
-        blocks, size = b.tables.blocks, prod((p.groups, p.outputs, p.inputs, p.taps))
-        parts = b.panels.total * ceil_div(p.inputs, b.tables.channels)  # the items in one copy
+        self._blocking = plan = choose_blocking(p, threads, for_dw=True)
+        blocks, size = plan.tables.blocks, prod((p.groups, p.outputs, p.inputs, p.taps))
+        parts = plan.panels.total * ceil_div(
+            p.inputs, plan.tables.channels
+        )  # the items in one copy
         wanted = blocks if p.method == "rows" else ceil_div(ENOUGH_ITEMS, parts)
         copies = max(min(wanted, blocks, COPIES_BYTES // (size * p.dtype.itemsize)), 1)
         self._shape = copies, size
@@ -58,8 +60,10 @@ class WeightGradient:
 
 
 @callee
-def _loop_nest(worker: int, first: int, stop: int, operands: Any, b: Blocking, room: Room) -> None:
-    (copies, x, dy, first_block, blocks), tables, panels = operands, b.tables, b.panels
+def _loop_nest(
+    worker: int, first: int, stop: int, operands: Any, plan: Blocking, room: Room
+) -> None:
+    (copies, x, dy, first_block, blocks), tables, panels = operands, plan.tables, plan.panels
     sums, positions, starts = room.numbers[worker], room.rows[worker], room.starts[worker]
     width, parts = panels.width, ceil_div(panels.inputs, tables.channels)
     buffer, listed, origin, size = tail(sums, tables.channels * panels.taps * width), -1, 0, 0
@@ -67,22 +71,24 @@ def _loop_nest(worker: int, first: int, stop: int, operands: Any, b: Blocking, r
         (copy, panel), part = divmod(item // parts, panels.total), item % parts
         (group, column, columns), channel = locate(panels, panel), part * tables.channels
         channels = min(tables.channels, panels.inputs - channel)
-        a = tail(x, (group * panels.inputs + channel) * b.channel_step + column * b.column_step)
-        extras = Extras(columns, sums[:0], sums[:0], b.steps)
+        a = tail(
+            x, (group * panels.inputs + channel) * plan.channel_step + column * plan.column_step
+        )
+        extras = Extras(columns, sums[:0], sums[:0], plan.thin)
         clear(sums, len(sums) if columns < width else channels * panels.taps * width)
 
         for block in range(copy * blocks // len(copies), (copy + 1) * blocks // len(copies)):
             if block != listed:
                 origin, size = find_rows(positions, starts, tables, first_block + block)
                 listed = block
-            if not b.in_place:
-                _gather(buffer, dy, b, origin, size, column, columns)
-            upstream = tail(dy, origin + column * b.plane) if b.in_place else buffer
+            if not plan.in_place:
+                _gather(buffer, dy, plan, origin, size, column, columns)
+            upstream = tail(dy, origin + column * plan.plane) if plan.in_place else buffer
             for c in range(len(tables.spans)):
                 its_positions = positions[starts[c] : starts[c + 1]]
                 if len(its_positions):
                     terms = tables.terms[terms_of(tables, c, channels)]
-                    multiply(b.kernels, sums, terms, (a, its_positions, upstream, extras))
+                    multiply(plan.kernels, sums, terms, (a, its_positions, upstream, extras))
 
         per_filter = panels.inputs * panels.taps
         filters = tail(copies[copy], column * per_filter + channel * panels.taps)
@@ -91,14 +97,14 @@ def _loop_nest(worker: int, first: int, stop: int, operands: Any, b: Blocking, r
 
 @inline
 def _gather(
-    buffer: Array, dy: Array, b: Blocking, origin: int, size: int, column: int, columns: int
+    buffer: Array, dy: Array, plan: Blocking, origin: int, size: int, column: int, columns: int
 ) -> None:
     """Copy one panel of a block of dy, channels last."""
-    width = b.panels.width
-    if b.plane == 1:
-        cells = tail(dy, origin // width * b.channels + column)
-        copy_matrix(buffer, width, cells, b.channels, 1, size, columns)
+    width = plan.panels.width
+    if plan.plane == 1:
+        cells = tail(dy, origin // width * plan.channels + column)
+        copy_matrix(buffer, width, cells, plan.channels, 1, size, columns)
         return
-    for done in range(0, size, b.plane):  # sample by sample
-        planes, count = tail(dy, channels_first(b, origin, done, column)), min(size, b.plane)
-        copy_matrix(tail(buffer, done * width), width, planes, 1, b.plane, count, columns)
+    for done in range(0, size, plan.plane):  # sample by sample
+        planes, count = tail(dy, channels_first(plan, origin, done, column)), min(size, plan.plane)
+        copy_matrix(tail(buffer, done * width), width, planes, 1, plan.plane, count, columns)

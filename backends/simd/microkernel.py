@@ -35,7 +35,7 @@ class Extras(NamedTuple):
     columns: int  # that exist; a layer's last tile may have idle lanes
     bias: Array  # what the sums start from, or if it is empty, they add to `out`
     upcoming: Array  # memory to fetch meanwhile
-    steps: tuple[int, int, int] = (0, 0, 0)  # for thin layers
+    thin: tuple[int, int, int] = (0, 0, 0)  # three offsets that only thin layers need
 
 
 @cache
@@ -48,7 +48,7 @@ def microkernel(height: int, width: int, is_full: bool = True, lane_by_lane: boo
     """
 
     def tiles(out: Array, rows: Array, a: Array, terms: Array, b: Array, extras: Extras) -> None:
-        n, sums, bias, upcoming = lanes(a), registers(a), extras.bias, extras.upcoming
+        n, sums, bias = lanes(a), registers(a), extras.bias
         columns = width * n if is_full else extras.columns
         for first in range(0, len(rows), height):
             tile = tail(rows, first)
@@ -57,13 +57,11 @@ def microkernel(height: int, width: int, is_full: bool = True, lane_by_lane: boo
                 for v in range(width):
                     sums[r * width + v] = load_first(start, at + v * n, columns - v * n)
 
-            fetched = min(first // height * len(terms) * n, len(upcoming))
-            step = tile[min(1, height - 1)].a - tile[0].a
             for k in range(len(terms)):
-                if 2 * width > MOST_VECTORS:  # a wide tile goes through b fast
-                    prefetch(upcoming, fetched + k * n)
-                elif width == 2:  # a narrow one through `a`, so ask for that of later rows
-                    prefetch(a, tile[0].a + terms[k].a + step * (32 + (k & 7)))
+                if 2 * width > MOST_VECTORS:
+                    _fetch_upcoming(extras.upcoming, first // height * len(terms), k)
+                elif width == 2 and height > 1:
+                    _fetch_later_rows(tail(a, terms[k].a), tile, k)
                 for r in range(height):
                     cell = tile[r].a + terms[k].a
                     for v in range(width):
@@ -80,6 +78,18 @@ def microkernel(height: int, width: int, is_full: bool = True, lane_by_lane: boo
                     store_first(out, at + v * n, columns - v * n, sums[r * width + v])
 
     return callee(tiles)
+
+
+@inline
+def _fetch_upcoming(upcoming: Array, done: int, k: int) -> None:
+    """A wide tile goes through b fast. So each term asks for one more vector of the next b."""
+    prefetch(upcoming, min(done * lanes(upcoming), len(upcoming)) + k * lanes(upcoming))
+
+
+@inline
+def _fetch_later_rows(a: Array, tile: Array, k: int) -> None:
+    """A narrow tile goes through `a` fast. So its terms take turns to ask for rows 32 to 39."""
+    prefetch(a, tile[0].a + (tile[1].a - tile[0].a) * (32 + (k & 7)))
 
 
 @cache

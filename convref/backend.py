@@ -263,6 +263,10 @@ class Backend(ABC):
         """Name the method that computes this convolution."""
         return "direct"
 
+    def prepared_algorithm(self, geometry: Geometry) -> str:
+        """Name the method of a prepared convolution, if it is another."""
+        return self.algorithm(geometry)
+
     def gradient_algorithms(self, geometry: Geometry) -> tuple[str, str]:
         """Name the methods that compute its `dx` and its `dw`, if they are others."""
         return self.algorithm(geometry), self.algorithm(geometry)

@@ -113,11 +113,16 @@ class Axis(NamedTuple):
 
 
 def axes_of(g: Geometry, backward: bool) -> tuple[Axis, ...]:
-    """Return the axes of the forward pass or of dx. Where the last has no taps, two become one."""
+    """Return the axes of the forward pass or of dx."""
     sizes = (g.input_size, g.output_size) if backward else (g.output_size, g.input_size)
     befores = [before for before, _ in g.padding]
     columns = *sizes, g.kernel_size, g.stride, g.dilation, befores, [backward] * g.ndim
-    axes = list(map(Axis, *columns))
+    return tuple(map(Axis, *columns))
+
+
+def merged(separate: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    """While the last axis has no taps, join it to the one before, for longer rows."""
+    axes = list(separate)
     while len(axes) > 1 and axes[-2].stride == 1 and _is_plain(axes[-1]):
         n, outer = axes.pop().targets, axes.pop()
         outer = outer._replace(targets=outer.targets * n, sources=outer.sources * n)

@@ -17,9 +17,9 @@ from ..simd.memory import aligned_empty
 from . import elementwise, reductions
 from .arrays import CompiledArrays
 from .loop_nest import Correlation
-from .problem import Problem, pose, steps_of
+from .problem import Problem, pose, strides_of
 from .weight_gradient import WeightGradient
-from .weights import Weights, as_they_lie, pack
+from .weights import as_they_lie, pack
 
 
 class NumbaBackend(Backend):
@@ -62,7 +62,7 @@ class NumbaBackend(Backend):
         return self._correlate(x, w, bias, geometry, backward=False)
 
     def _prepare(self, w: Array, bias: Array | None, groups: int) -> PreparedKernel:
-        offsets, packed = np.zeros(len(w), w.dtype) if bias is None else bias, dict[str, Weights]()
+        offsets, packed = np.zeros(len(w), w.dtype) if bias is None else bias, dict[Any, Any]()
         return lambda x, geometry: self._correlate(x, w, offsets, geometry, False, packed)
 
     def _input_gradient(self, dy: Array, w: Array, geometry: Geometry) -> Array:
@@ -75,7 +75,7 @@ class NumbaBackend(Backend):
         bias: Array | None,
         g: Geometry,
         backward: bool,
-        packed: dict[str, Weights] | None = None,
+        packed: dict[Any, Any] | None = None,
     ) -> Array:
         """Compute y or dx. `packed` keeps the weights in the form that each method takes."""
         p, strides, fill = _plan(g, backward, source.dtype, self.threads)
@@ -114,7 +114,7 @@ class NumbaBackend(Backend):
         if not p.margins:
             return source.ravel("K")
         shape = (*source.shape[:2], *[axis.sources for axis in p.axes])
-        padded = aligned_empty(shape, p.dtype, _strides(shape, p.source_last, p.dtype))
+        padded = aligned_empty(shape, p.dtype, strides_of(shape, p.source_last, p.dtype))
         padded.fill(0)
         inside = [slice(before, n - after) for (before, after), n in zip(p.margins, shape[2:])]
         padded[:, :, *inside] = source.reshape(padded[:, :, *inside].shape)
@@ -169,15 +169,11 @@ def _algorithm(g: Geometry, backward: bool) -> str:
     return "im2col" if pose(g, backward, np.dtype(np.float32)).method == "im2col" else "direct"
 
 
-def _strides(shape: Shape, channels_last: bool, dtype: DType) -> Shape:
-    return tuple(step * dtype.itemsize for step in steps_of(shape, channels_last))
-
-
 @lru_cache(maxsize=256)
 def _plan(g: Geometry, backward: bool, dtype: DType, threads: int) -> tuple[Problem, Shape, Any]:
     """Return the problem, the strides of its target, and the loop nest that fills that."""
     p = pose(g, backward, dtype)
-    strides = _strides(g.x_shape if backward else g.y_shape, p.target_last, dtype)
+    strides = strides_of(g.x_shape if backward else g.y_shape, p.target_last, dtype)
     return p, strides, None if p.method == "im2col" else Correlation(p, threads)
 
 

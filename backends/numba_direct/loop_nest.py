@@ -70,7 +70,7 @@ def _loop_nest(
                 terms = tables.terms[terms_of(tables, c, channels)]
                 fetched = upcoming if 3 * len(its_rows) > size else packed[:0]
                 extras = Extras(columns, start, fetched, plan.thin)
-                multiply(plan.kernels, out, its_rows, (a, terms, weights, extras))
+                multiply(plan.kernels, out, its_rows, a, terms, weights, extras)
 
         for done in range(0, 0 if plan.in_place else size, plan.plane):  # sample by sample
             planes = tail(target, channels_first(plan, origin, done, column))

@@ -1,5 +1,6 @@
 """The forward pass or dx as one kind of problem, and which kernel suits it."""
 
+from functools import lru_cache
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,7 @@ from convref.geometry import Shape, ceil_div
 
 from ..simd.host import lane_count
 from ..simd.memory import round_up
-from .axes import Axis, axes_of
+from .axes import Axis, axes_of, merged
 
 # Where the vectors run: along the output channels; along those and the input's, lane by lane; or
 # along the rows of the image.
@@ -91,13 +92,25 @@ def steps_of(shape: Shape, channels_last: bool) -> Shape:
     return channels * prod(size), 1 if channels_last else prod(size), *cells
 
 
-def pose(g: Geometry, backward: bool, dtype: DType) -> Problem:
-    """Choose the method for y or for dx, and pad first if there would be too many classes."""
+@lru_cache(maxsize=256)
+def strides_of(shape: Shape, channels_last: bool, dtype: DType) -> Shape:
+    """Return the same in bytes."""
+    return tuple(step * dtype.itemsize for step in steps_of(shape, channels_last))
+
+
+def plain_problem(g: Geometry, backward: bool, dtype: DType) -> Problem:
+    """Return y or dx as a problem in the caller's layout, with vectors along the channels."""
     inputs, outputs = (g.group_in_channels, g.group_out_channels)[:: -1 if backward else 1]
     axes, last = axes_of(g, backward), g.channels_last
-    p = Problem("channels", dtype, g.batch, g.groups, inputs, outputs, axes, last, last)
+    return Problem("channels", dtype, g.batch, g.groups, inputs, outputs, axes, last, last)
+
+
+def pose(g: Geometry, backward: bool, dtype: DType) -> Problem:
+    """Choose the method for y or for dx, and pad first if there would be too many classes."""
+    p, last = plain_problem(g, backward, dtype), g.channels_last
+    p = p._replace(axes=(axes := merged(p.axes)))
     methods: tuple[Method, ...] = ("channels", "lane by lane", "rows")
-    p = p._replace(method=max(methods, key=lambda method: _speed(p, method)))
+    p = p._replace(method=max(methods, key=lambda method: speed(p, method)))
     if p.method == "rows":
         p = p._replace(source_last=False, target_last=False)
     else:
@@ -105,7 +118,7 @@ def pose(g: Geometry, backward: bool, dtype: DType) -> Problem:
         p = p._replace(target_last=last or p.positions == 1)  # the layouts are then the same
 
     # As in dx of a patch embedding. No vector is near full, but im2col takes all taps at once.
-    is_scattered = p.phases > 4 and p.method == "channels" and outputs <= 4 and inputs >= 16
+    is_scattered = p.phases > 4 and p.method == "channels" and p.outputs <= 4 and p.inputs >= 16
     terms = p.channels_per_block * p.taps
     if terms > MOST_ENTRIES or p.phases > MOST_PHASES or is_scattered:
         return p._replace(method="im2col")
@@ -116,7 +129,7 @@ def pose(g: Geometry, backward: bool, dtype: DType) -> Problem:
     return p
 
 
-def _speed(p: Problem, method: Method) -> float:
+def speed(p: Problem, method: Method) -> float:
     """Estimate a method's share of the peak, from its idle lanes and its loads."""
     terms = p.inputs * p.taps
     with_transposes = terms / (terms + 3 * COPY_COST)

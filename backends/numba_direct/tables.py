@@ -75,13 +75,18 @@ def build_tables(p: Problem, width: int, in_place: bool, most_rows: int, for_dw:
     for axis, n, source, target in zip(p.axes, lanes, cell_steps, target_steps):
         steps.append((axis.steps[0] * n, axis.steps[1] * n * source, target))
     axes, blocks, rows = np.empty(len(sizes), AXIS), 1, 1
-    for i, size in reversed(list(enumerate(sizes))):
-        block = ceil_div(size, ceil_div(size, max(most_rows // prod(sizes[i + 1 :]), 1)))
+    for i, (size, block) in reversed(list(enumerate(zip(sizes, block_shape(sizes, most_rows))))):
         axes[i] = size, block, round_up(size, block), blocks, *steps[i]
         blocks, rows = blocks * ceil_div(size, block), rows * block
     return Tables(
         axes, np.array(spans, SPAN), np.concatenate(terms), starts, channels, blocks, rows
     )
+
+
+def block_shape(sizes: list[int], most: int) -> list[int]:
+    """Cut a box into even blocks of at most so many cells. Early axes are cut first."""
+    limits = [max(most // prod(sizes[i + 1 :]), 1) for i in range(len(sizes))]
+    return [ceil_div(size, ceil_div(size, limit)) for size, limit in zip(sizes, limits)]
 
 
 @inline

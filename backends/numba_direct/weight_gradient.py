@@ -29,34 +29,47 @@ ENOUGH_ITEMS = 16
 COPIES_BYTES = 8 * 2**20
 
 
-class WeightGradient:
-    """The plan of one weight gradient. Call it with flat x and dy, for a flat dw."""
+class SumOverBlocks:
+    """Runs a loop nest whose items are the `parts` of each copy of dw, and adds the copies up."""
 
-    def __init__(self, p: Problem, threads: int) -> None:
-        self._blocking = plan = choose_blocking(p, threads, for_dw=True)
-        blocks, size = plan.tables.blocks, prod((p.groups, p.outputs, p.inputs, p.taps))
-        parts = plan.panels.total * ceil_div(
-            p.inputs, plan.tables.channels
-        )  # the items in one copy
-        wanted = blocks if p.method == "rows" else ceil_div(ENOUGH_ITEMS, parts)
-        copies = max(min(wanted, blocks, COPIES_BYTES // (size * p.dtype.itemsize)), 1)
+    def __init__(
+        self, nest: Any, p: Problem, blocks: int, parts: int, copies: int, threads: int
+    ) -> None:
+        size = prod((p.groups, p.outputs, p.inputs, p.taps))
+        copies = max(min(copies, blocks, COPIES_BYTES // (size * p.dtype.itemsize)), 1)
         self._shape = copies, size
         # Ctrl-C waits for an item to end, so a long sum is taken in rounds.
-        self._rounds = slices(blocks, LONGEST_ITEM * copies * parts * blocks // p.work)
-        self._loop = Loop(_loop_nest, copies * parts, p.work // len(self._rounds), threads)
+        self.rounds = slices(blocks, LONGEST_ITEM * copies * parts * blocks // p.work)
+        self.loop = Loop(nest, copies * parts, p.work // len(self.rounds), threads)
 
-    def __call__(self, x: Array, dy: Array) -> Array:
-        room = make_room(self._blocking, self._loop.workers, x.dtype)
-        for blocks in self._rounds:
+    def __call__(self, x: Array, dy: Array, *plan_and_room: Any) -> Array:
+        for blocks in self.rounds:
             copies = np.empty(self._shape, x.dtype)
-            operands = copies, x, dy, blocks.start, blocks.stop - blocks.start
-            self._loop(operands, self._blocking, room)
+            self.loop((copies, x, dy, blocks.start, blocks.stop - blocks.start), *plan_and_room)
             part = copies.sum(axis=0) if len(copies) > 1 else copies[0]
             if blocks.start == 0:
                 dw: Array = part
             else:
                 dw += part
         return dw
+
+
+class WeightGradient:
+    """The plan of one weight gradient. Call it with flat x and dy, for a flat dw."""
+
+    def __init__(self, p: Problem, threads: int) -> None:
+        self._blocking = plan = choose_blocking(p, threads, for_dw=True)
+        blocks, parts = (
+            plan.tables.blocks,
+            plan.panels.total * ceil_div(p.inputs, plan.tables.channels),
+        )
+        copies = blocks if p.method == "rows" else ceil_div(ENOUGH_ITEMS, parts)
+        self._sum = SumOverBlocks(_loop_nest, p, blocks, parts, copies, threads)
+
+    def __call__(self, x: Array, dy: Array) -> Array:
+        return self._sum(
+            x, dy, self._blocking, make_room(self._blocking, self._sum.loop.workers, x.dtype)
+        )
 
 
 @callee
@@ -88,7 +101,7 @@ def _loop_nest(
                 its_positions = positions[starts[c] : starts[c + 1]]
                 if len(its_positions):
                     terms = tables.terms[terms_of(tables, c, channels)]
-                    multiply(plan.kernels, sums, terms, (a, its_positions, upstream, extras))
+                    multiply(plan.kernels, sums, terms, a, its_positions, upstream, extras)
 
         per_filter = panels.inputs * panels.taps
         filters = tail(copies[copy], column * per_filter + channel * panels.taps)

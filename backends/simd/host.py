@@ -1,8 +1,7 @@
-"""What this processor offers: the width of its vectors, its registers and its cache."""
+"""What this processor offers: the width of its vectors, and its registers."""
 
 import os
 import platform
-from pathlib import Path
 
 from llvmlite.binding import get_host_cpu_features
 
@@ -19,19 +18,10 @@ def _vector_bits() -> int:
     return 512 if _FEATURES.get("avx512f") else 256 if _FEATURES.get("avx") else 128
 
 
-def _level_2_bytes() -> int:
-    try:
-        text = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
-        return min(max(int(text.strip().removesuffix("K")), 256), 2048) * 1024
-    except (OSError, ValueError):
-        return 512 * 1024
-
-
 VECTOR_BITS = _vector_bits()
 REGISTERS = 32 if VECTOR_BITS == 512 or _IS_ARM else 16
 HAS_FREE_MASKS = VECTOR_BITS == 512  # a load or store of some lanes is as fast as one of all
 CONVERTS_FLOAT16 = _IS_ARM or bool(_FEATURES.get("f16c"))
-LEVEL_2_BYTES = _level_2_bytes()
 
 
 def lane_count(itemsize: int) -> int:

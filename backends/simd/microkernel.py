@@ -102,11 +102,17 @@ def compile_heights(maker: Callable[..., Any], dtype: DType, width: int, *varian
 
 
 @inline
-def multiply(kernels: Array, out: Array, rows: Array, others: Any) -> None:
+def multiply(
+    kernels: Array, out: Array, rows: Array, a: Array, terms: Array, b: Array, extras: Extras
+) -> None:
     """Cover the rows with tiles of two neighbouring heights, so that none is tiny."""
     if len(rows):
         height, taller = divmod(len(rows), ceil_div(len(rows), len(kernels)))
-        split = taller * (height + 1)
+        split, left_to_fetch = (
+            taller * (height + 1),
+            extras.upcoming[taller * len(terms) * lanes(a) :],
+        )
         if split:
-            call(kernels[height], (out, rows[:split], *others))
-        call(kernels[height - 1], (out, rows[split:], *others))
+            call(kernels[height], (out, rows[:split], a, terms, b, extras))
+        rest = Extras(extras.columns, extras.bias, left_to_fetch, extras.thin)
+        call(kernels[height - 1], (out, rows[split:], a, terms, b, rest))

@@ -240,39 +240,43 @@ def store_first(array: Any, index: int, count: int, vector: Vector) -> None:
     store_masked(array, index, 1, first_lanes(count), vector)
 
 
-@instruction
-def load_deinterleaved(
-    _: Any, vectors: Any, array: Any, index: Any, ways: Any
-) -> tuple[Any, Emitter]:
-    """Set `vectors[i]` to `array[index + i :: len(ways)]`, for each i below `len(ways)`."""
-    count = len(ways)
-    span = count * vectors.dtype.lanes
+def linear_map(matrices: Sequence[Any]) -> Any:
+    """Return `f(target, to, source, at)`, which applies a constant matrix along each axis of a box.
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        numbers = _load(context, builder, array, values[1:], span)
-        for i in range(count):
-            picked = _pick(builder, numbers, numbers, range(i, span, count))
-            builder.store(picked, builder.gep(values[0], [INT64(i)]))
+    The box's vectors lie at the offsets `at`, and its results go to `to`. f returns their sum.
+    Zeros in a matrix cost nothing, and ones need no multiplication.
+    """
 
-    return types.void(vectors, array, types.int64, ways), emit
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, kind = signature.return_type, signature.args[0]
 
+        def place(side: int, i: int) -> list[Any]:
+            table = _address(context, builder, signature.args[1], [values[side + 1], INT64(i)])
+            return [values[side], builder.load(table)]
 
-@instruction
-def store_interleaved(
-    _: Any, array: Any, index: Any, vectors: Any, ways: Any
-) -> tuple[Any, Emitter]:
-    """Store lane 0 of `len(ways)` vectors, then their lane 1, and so on. They are 2 or 4."""
-    width, count = vectors.dtype.lanes, len(ways)
-    order = [i * width + lane for lane in range(width) for i in range(count)]
+        def combine(row: Any, vectors: Any) -> Any:
+            total = _as_vector(context, builder, ir.DoubleType()(-0.0), types.float64, vector)
+            for j in sorted(np.flatnonzero(row), key=lambda j: row[j] != 1):
+                factor = _repeat(builder, vector.llvm.element(float(row[j])), vector.lanes)
+                total = builder.fadd(
+                    total, builder.fmul(factor, vectors[j], flags=_FUSE), flags=_FUSE
+                )
+            return total
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        level = [builder.load(builder.gep(values[2], [INT64(i)])) for i in range(count)]
-        while len(level) > 2:
-            pairs = zip(level[::2], level[1::2])
-            level = [_pick(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
-        _store(context, builder, array, values, _pick(builder, level[0], level[1], order))
+        def along_line(line: Any, matrix: Any) -> Any:
+            if isinstance(line[0], int):  # each is loaded only when its first line is due
+                line = [_load(context, builder, kind, place(2, i), vector.lanes) for i in line]
+            return np.array([combine(row, line) for row in matrix], object)
 
-    return types.void(array, types.int64, vectors, ways), emit
+        shape = [len(matrix[0]) for matrix in matrices]
+        box = np.arange(np.prod(shape)).reshape(shape).astype(object)
+        for axis, matrix in enumerate(matrices):
+            box = np.apply_along_axis(along_line, axis, box, matrix)
+        for i, result in enumerate(box.flat):
+            _store(context, builder, kind, place(0, i), result)
+        return combine([1] * box.size, box.flat)
+
+    return instruction(lambda _, y, to, x, at: (VectorType(y.dtype)(y, to, x, at), emit))
 
 
 @instruction

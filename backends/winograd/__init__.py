@@ -1,11 +1,11 @@
-"""Winograd's minimal filtering: a 3×3 convolution with 2.25 or 4 times fewer multiplications.
+"""Winograd's minimal filtering: y, dx and dw with up to four times fewer multiplications.
 
-matrices    the three transforms, derived from their interpolation points
-patches     where each patch of the input and of the output lies
-transforms  the input and output transforms, on vectors
-filters     the transform of the weights, packed for the microkernel
-loop_nest   those, around the shared microkernel
-backend     which patch size to use, and when to fall back
+matrices         the three transforms of one axis, derived from their interpolation points
+patches          cutting an image into blocks of patches, and transforming them
+loop_nest        y and dx: those and the filters' transform, around the shared microkernel
+weight_gradient  dw: the same algorithm, transposed
+cost             which patch size is fastest, if any beats the direct kernel
+backend          the hooks, and the fallback
 """
 
 from .backend import WinogradBackend

@@ -1,4 +1,4 @@
-"""The matrices of Winograd's F(m, 3): m outputs of a 3-tap filter from m + 2 multiplications.
+"""The matrices of Winograd's F(m, r): m outputs of an r-tap filter from m + r − 1 multiplications.
 
     y = Aᵀ [(G w) ⊙ (Bᵀ x)]
 
@@ -8,29 +8,27 @@ its transpose, so the interpolation acts on x and the evaluation of the other fa
 """
 
 from fractions import Fraction
-from math import prod
+from functools import cache
+from math import hypot, prod
 from typing import NamedTuple
 
 Matrix = tuple[tuple[Fraction, ...], ...]
 
 # Infinity is always one more point. A point's powers magnify rounding errors, and pairing 2 with
 # −1/2 instead of −2 keeps them smaller.
-POINTS = {
-    2: (Fraction(0), Fraction(1), Fraction(-1)),
-    4: (Fraction(0), Fraction(1), Fraction(-1), Fraction(2), Fraction(-1, 2)),
-}
-TAPS = 3
+ALL_POINTS = tuple(map(Fraction, ["0", "1", "-1", "2", "-1/2", "-2", "1/2"]))
+POINTS = {m: ALL_POINTS[: m + 1] for m in (2, 4, 6)}  # of F(m, 3), and of F(m − 1, 4) and so on
 
 
 class Transforms(NamedTuple):
-    """The three matrices, for n = m + 2 points."""
+    """The three matrices, for n = m + r − 1 points."""
 
     outputs: Matrix  # Aᵀ (m, n)
-    filters: Matrix  # G  (n, 3)
+    filters: Matrix  # G  (n, r)
     inputs: Matrix  # Bᵀ (n, n)
 
 
-def derive(points: tuple[Fraction, ...]) -> Transforms:
+def derive(points: tuple[Fraction, ...], taps: int = 3) -> Transforms:
     """Return the exact matrices for these distinct points and infinity.
 
     >>> [[int(entry) for entry in row] for row in derive(POINTS[2]).inputs]
@@ -43,10 +41,30 @@ def derive(points: tuple[Fraction, ...]) -> Transforms:
     divisors = [prod(point - root for root in roots) for point, roots in zip(points, others)]
     filters = [
         tuple(power / divisor for power in row)
-        for row, divisor in zip(_evaluation(points, TAPS), [*divisors, 1])
+        for row, divisor in zip(_evaluation(points, taps), [*divisors, 1])
     ]
-    outputs = zip(*_evaluation(points, len(points) + 2 - TAPS))
+    outputs = zip(*_evaluation(points, len(points) + 2 - taps))
     return Transforms(tuple(outputs), tuple(filters), tuple(inputs))
+
+
+@cache
+def transforms(m: int, taps: int) -> Transforms:
+    """Return the matrices of F(m, taps). F(1, taps) is the direct method."""
+    if m > 1:
+        return derive(POINTS[m + taps - 3], taps)
+    identity = tuple(tuple(Fraction(i == j) for j in range(taps)) for i in range(taps))
+    return Transforms(((Fraction(1),) * taps,), identity, identity)
+
+
+@cache
+def growth(m: int, taps: int) -> float:
+    """Return the size of the terms that cancel in the worst output of a filter with one tap.
+
+    Rounding errors grow in step with it, and the growths of several axes multiply.
+    """
+    outputs, filters, inputs = transforms(m, taps)
+    sizes = [hypot(*row) for row in inputs]
+    return max(hypot(*map(prod, zip(row, tap, sizes))) for row in outputs for tap in zip(*filters))
 
 
 def _evaluation(points: tuple[Fraction, ...], terms: int) -> Matrix:

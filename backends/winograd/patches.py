@@ -1,90 +1,221 @@
-"""Addressing: where each patch of the input, and of the output, lies.
+"""Cutting an image into blocks of patches, and transforming them.
 
-A *patch* is m × m outputs and the n × n inputs that they read, where n = m + 2. Patches are
-numbered along rows, then down the image, then across samples. A *block* of them is worked on
-together. Row i of all its patches, side by side, makes *line* i, where patch t starts at `t * m`.
-
-The padding is stored nowhere. In a line, the cell beside an image row's end belongs to the next
-row, so a patch takes only the cells that are `inside` its own row, and zeros for the rest.
+A block is copied into a *buffer*, channels last and with its padding. Every patch then has its cells
+at the same offsets, whatever the layout, rank or dilation, and a transform needs no shuffles: each
+lane is a channel. Its results are the patch's *entries*, one for each product.
 """
 
-from typing import NamedTuple
+from functools import cache, reduce
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
 
-from convref.dtypes import Array
+import numpy as np
+
+from convref.dtypes import Array, DType
 from convref.geometry import Shape, ceil_div
 
-from ..simd.jit import routine
+from ..numba_direct.problem import Problem, steps_of
+from ..numba_direct.tables import block_shape
+from ..numba_direct.weights import Panels, cut_into_panels
+from ..simd.jit import address, callee, routine
+from ..simd.memory import aligned_empty, clear, copy_matrix, round_up
+from ..simd.microkernel import ENTRY, compile_heights, microkernel
+from ..simd.vectors import lanes, linear_map, load, splat, store, tail
+from .matrices import Matrix, transforms
 
-# A *strip* is the part of one row of patches that is in the block. Its fields are:
-#   index   where it starts in the lines
-#   cell    where it starts in a channel of the array, for line 0
-#   length
-#   top, bottom   lines from `top` up to `bottom` lie in the image, and the others in its padding
-STRIP_FIELDS = 5
-
-
-class Images(NamedTuple):
-    """An array (N, C, H, W) as the patches see it. Columns count from the padding's start."""
-
-    channels: int
-    height: int
-    width: int
-    top: int  # the padding above; it crops where it is negative
-    left: int
-    first_column: int  # the first that is real and is read
-    end_column: int
-    span: int  # the side of a patch: n or m
+MOST_AXES = 3
+FEWEST_PATCHES, MOST_PATCHES = 32, 96  # in a block. It must repay reading the filters.
+ENTRIES_BYTES = 2**19  # of a block, so that they stay in the level 2 cache
 
 
-class Patches(NamedTuple):
-    """The patches that cover a target, and its source."""
+class Side(NamedTuple):
+    """Where a transform's inputs or results lie: patch t has one at places[t] · pitch + cells[i]."""
 
-    source: Images
-    target: Images
-    down: int  # in one image
-    across: int
-    total: int
+    places: Array
+    pitch: int
+    cells: Array
 
 
-def place_patches(source: Shape, target: Shape, corner: Shape, m: int) -> Patches:
-    """Cover a target (N, O, H, W). `corner` is the padding above and to the left of its source."""
-    (batch, outputs, height, width), (top, left) = target, corner
-    first, end = max(left, 0), min(left + source[3], width + 2)
-    # Where there is little padding, a row of the source takes more of a line than the target's.
-    down, across = ceil_div(height, m), ceil_div(max(width, end - first), m)
-    return Patches(
-        source=Images(source[1], source[2], source[3], top, left, first, end, span=m + 2),
-        target=Images(outputs, height, width, 0, 0, 0, width, span=m),
-        down=down,
-        across=across,
-        total=batch * down * across,
+class Image(NamedTuple):
+    """An array, and the box of it that a block covers. The axes are the batch and three more."""
+
+    size: Shape
+    steps: Shape
+    channel_step: int
+    before: Shape
+    box: Shape
+    pitch: int  # of a cell in the buffer
+    cells: Array  # the offsets of a patch there
+
+
+class Patching(NamedTuple):
+    """What the compiled loop nests know about a layer."""
+
+    source: Image
+    target: Image
+    corners: Array  # (patches, 5): where each starts in its block, and as a cell of the buffer
+    blocks: Shape  # along each axis
+    panels: Panels
+    kernels: Array
+    rows: Array  # the microkernel's tables: patches, and input channels
+    terms: Array
+    values: Side  # the source's entries
+    sums: Side  # the target's entries, for one panel
+    sizes: Shape  # of the buffer, `values` and `sums`
+
+
+def block_of(p: Problem, m: Shape, channels: int) -> tuple[list[int], list[int]]:
+    """Return the targets along each axis of a block, and its sources. The batch comes first."""
+    # With dilation d, d patches interleave, and together they cover m · d targets.
+    spans = [1, *[size * axis.dilation for size, axis in zip(m, p.axes)]]
+    per_patch = entries(p, m) * (channels + cut_into_panels(p).width) * p.dtype.itemsize
+    patches = min(max(ENTRIES_BYTES // per_patch, FEWEST_PATCHES), MOST_PATCHES)
+    counts = list(map(ceil_div, [p.batch, *[axis.targets for axis in p.axes]], spans))
+    shape = block_shape(counts, patches // prod(axis.dilation for axis in p.axes))
+    box, halo = (
+        list(map(prod, zip(shape, spans))),
+        [0, *[(a.taps - 1) * a.dilation for a in p.axes]],
+    )
+    return box, list(map(sum, zip(box, halo)))
+
+
+def entries(p: Problem, m: Shape) -> int:
+    """Return the products in one patch."""
+    return prod(size + axis.taps - 1 for size, axis in zip(m, p.axes))
+
+
+def cut_into_patches(p: Problem, m: Shape, channels: int) -> Patching:
+    """Plan patches of m targets along each axis, for so many input channels at a time."""
+    panels, (box, region) = cut_into_panels(p), block_of(p, m, channels)
+    # An odd number of vectors spreads the cells over the cache's sets.
+    pitch, cell_steps = round_up(channels, p.lanes) | p.lanes, steps_of((1, 1, *region), False)[2:]
+
+    def image(channels: int, size: Any, before: Any, box: Any, patch: Any, pitch: int) -> Image:
+        sample, channel, *steps = steps_of((p.batch, p.groups * channels, *size), p.source_last)
+        cells = [
+            np.arange(n) * a.dilation * step for n, a, step in zip(patch, p.axes, cell_steps[1:])
+        ]
+        sizes = _four([p.batch, *size], 1), _four([sample, *steps], 0)
+        offsets = reduce(np.add.outer, cells).ravel() * pitch
+        return Image(*sizes, channel, _four([0, *before], 0), _four(box, 1), pitch, offsets)
+
+    before = [(a.taps - 1) * a.dilation - a.before if a.backward else a.before for a in p.axes]
+    n = [size + axis.taps - 1 for size, axis in zip(m, p.axes)]
+    source = image(p.inputs, [a.sources for a in p.axes], before, region, n, pitch)
+    target = image(
+        p.outputs, [a.targets for a in p.axes], [0] * len(m), box, m, panels.width | p.lanes
+    )
+    starts = [
+        [cell for cell in range(length) if cell % (size * axis.dilation) < axis.dilation]
+        for length, size, axis in zip(box[1:], m, p.axes)
+    ]
+    corners = np.array(
+        [[*_four(c, 0), np.dot(c, cell_steps)] for c in product(range(box[0]), *starts)]
+    )
+
+    rows, values = table_and_side(len(corners), pitch, panels.width, prod(n), p.lanes)
+    sums = table_and_side(len(corners), panels.width, 0, prod(n), p.lanes)[1]
+    terms = table_and_side(channels, 1, panels.width, 1, 1)[0]
+    buffer = max(prod(region) * max(pitch, target.pitch), channels * p.taps * panels.width)
+    sizes = buffer, *[int(side.cells[1]) * prod(n) for side in (values, sums)]
+    kernels = compile_heights(microkernel, p.dtype, panels.width // p.lanes, True, False)
+    blocks = tuple(map(ceil_div, target.size, target.box))
+    return Patching(
+        source, target, corners, blocks, panels, kernels, rows, terms, values, sums, sizes
     )
 
 
-@routine
-def find_strips(strips: Array, images: Images, patches: Patches, first: int, count: int) -> int:
-    """List the strips of `count` patches from `first` on, and return how many there are."""
-    m, found = patches.target.span, 0
-    for row in range(first // patches.across, ceil_div(first + count, patches.across)):
-        origin = (row * patches.across - first) * m  # of the row, in the lines
-        start = max(images.first_column, -origin)
-        stop = min(images.end_column, (count - 1) * m + images.span - origin)
-        if start < stop:
-            sample, i = row // patches.down, row % patches.down * m - images.top
-            cell = (sample * images.channels * images.height + i) * images.width
-            strips[found, 0], strips[found, 1] = origin + start, cell + start - images.left
-            strips[found, 2] = stop - start
-            strips[found, 3], strips[found, 4] = -i, images.height - i
-            found += 1
-    return found
+def table_and_side(count: int, pitch: int, other: int, cells: int, n: int) -> tuple[Array, Side]:
+    """Return a microkernel's table of evenly spaced rows, and where `cells` such matrices lie."""
+    table, places = np.zeros(count, ENTRY), np.arange(count)
+    table["a"], table["other"] = places * pitch, places * other
+    return table, Side(places, pitch, np.arange(cells) * (count * pitch | n))
+
+
+def _four(values: Any, filler: int) -> Shape:
+    return values[0], *[filler] * (1 + MOST_AXES - len(values)), *values[1:]
+
+
+def matrices_of(p: Problem, m: Shape, name: str, transposed: bool = False) -> tuple[Matrix, ...]:
+    """Return one of the `Transforms` for each axis."""
+    each = [getattr(transforms(size, axis.taps), name) for size, axis in zip(m, p.axes)]
+    return tuple(tuple(zip(*matrix)) if transposed else matrix for matrix in each)
+
+
+@cache
+def transformer(matrices: tuple[Matrix, ...], dtype: DType, is_checked: bool = False) -> int:
+    """Compile a transform of many patches. A checked one makes `check` NaN if a result is not finite."""
+    apply = linear_map(matrices)
+    apply.__name__ = repr(matrices)
+
+    def transform(
+        target: Array, to: Side, source: Array, at: Side, count: int, channels: int, check: Array
+    ) -> None:
+        nans = splat(target, 0)
+        for t in range(count):
+            results, cells = (
+                tail(target, to.places[t] * to.pitch),
+                tail(source, at.places[t] * at.pitch),
+            )
+            for c in range(0, channels, lanes(target)):
+                nans += apply(tail(results, c), to.cells, tail(cells, c), at.cells) * 0
+        if is_checked:
+            store(check, 0, load(check, 0) + nans)
+
+    numbers, side = np.empty(0, dtype), Side(np.empty(0, int), 0, np.empty(0, int))
+    return address(callee(transform), numbers, side, numbers, side, 0, 0, numbers)
+
+
+def make_room(plan: Patching, workers: int, extra: int, dtype: DType) -> tuple[Array, Array]:
+    """Return each thread's numbers, and its list of patches."""
+    numbers = aligned_empty((workers, sum(plan.sizes) + extra), dtype)
+    return numbers, np.empty((workers, len(plan.corners) + 16), np.int64)
 
 
 @routine
-def mark_inside(inside: Array, pitch: int, patches: Patches, first: int, count: int) -> None:
-    """Set inside[j, t] to 1 where column j of patch `first + t` is real, and else to 0."""
-    source = patches.source
-    for t in range(pitch):
-        column = (first + t) % patches.across * patches.target.span
-        for j in range(source.span):
-            is_real = source.first_column <= column + j < source.end_column
-            inside[j * pitch + t] = is_real and t < count
+def find_patches(places: Array, plan: Patching, block: int) -> tuple[Shape, int]:
+    """List the patches of a block that start inside the target. Return its corner and their count."""
+    (block, w), box, size = divmod(block, plan.blocks[3]), plan.target.box, plan.target.size
+    (n, d), h = divmod(block // plan.blocks[2], plan.blocks[1]), block % plan.blocks[2]
+    corner, count = (n * box[0], d * box[1], h * box[2], w * box[3]), 0
+    for t in range(len(plan.corners)):
+        places[count], is_inside = plan.corners[t, 4], True
+        for i in range(4):
+            is_inside &= corner[i] + plan.corners[t, i] < size[i]
+        count += is_inside
+    return corner, count
+
+
+@routine
+def copy_box(
+    buffer: Array,
+    region: Shape,
+    array: Array,
+    image: Image,
+    corner: Shape,
+    channels: int,
+    inward: bool,
+) -> None:
+    """Copy a block's box into the buffer, with zeros outside the image, or else back out."""
+    pitch, box, steps, left = image.pitch, image.box, image.steps, corner[3] - image.before[3]
+    for line in range(box[0] * box[1] * box[2]):
+        place = line // (box[1] * box[2]), line // box[2] % box[1], line % box[2]
+        first, stop, offset = max(-left, 0), min(image.size[3] - left, box[3]), 0
+        for i in range(3):
+            at = corner[i] + place[i] - image.before[i]
+            offset += at * steps[i]
+            if not 0 <= at < image.size[i] or first >= stop:
+                first = stop = 0
+        cells = tail(
+            buffer, ((place[0] * region[1] + place[1]) * region[2] + place[2]) * region[3] * pitch
+        )
+        inside, values = tail(cells, first * pitch), tail(array, offset + (left + first) * steps[3])
+        if inward:
+            clear(cells, first * pitch)
+            copy_matrix(inside, pitch, values, steps[3], image.channel_step, stop - first, channels)
+            clear(tail(cells, stop * pitch), (box[3] - stop) * pitch)
+        elif image.channel_step == 1:
+            copy_matrix(values, steps[3], inside, pitch, 1, stop - first, channels)
+        else:
+            copy_matrix(values, image.channel_step, inside, 1, pitch, channels, stop - first)

@@ -194,7 +194,8 @@ def test_a_huge_job_has_small_tables_and_returns_to_python_often(plan, x_shape, 
     ones = (1,) * (len(x_shape) - 2)
     p = pose(Geometry(x_shape, w_shape, ones, ((1, 1),) * len(ones), ones), False, np.dtype("f4"))
     job = plan(p, 2)
-    returns = len(job._loop._waves) * len(getattr(job, "_rounds", [0]))
+    loop, rounds = (job._loop, [0]) if plan is Correlation else (job._sum.loop, job._sum.rounds)
+    returns = len(loop._waves) * len(rounds)
     assert p.work / returns < 3e8  # vector instructions, between two chances for Ctrl-C
     assert job._blocking.tables.terms.nbytes < 2**22
     assert job._blocking.tables.most_rows <= 8192

@@ -1,0 +1,102 @@
+"""dw = Gᵀ [Σ over patches of (A dy Aᵀ) ⊙ (Bᵀ x B)] G: the forward algorithm, transposed.
+
+The sum over patches is again a matrix product for each entry, and as in the direct kernel, the
+microkernel's two tables change places. Only the total is transformed back.
+"""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from convref.dtypes import Array
+from convref.geometry import Shape, ceil_div
+
+from ..numba_direct.problem import Problem
+from ..numba_direct.weight_gradient import SumOverBlocks
+from ..numba_direct.weights import locate
+from ..simd.jit import call, callee
+from ..simd.memory import clear, copy_matrix
+from ..simd.microkernel import Extras, multiply
+from ..simd.vectors import tail
+from .patches import (
+    Patching,
+    Side,
+    copy_box,
+    cut_into_patches,
+    entries,
+    find_patches,
+    make_room,
+    matrices_of,
+    table_and_side,
+    transformer,
+)
+
+MOST_CHANNELS = 128  # inputs in one item of work, whose totals should stay in cache
+ENOUGH_ITEMS = 8
+
+
+class WeightGradient:
+    """The plan of one weight gradient. Call it with flat x and dy, for a flat dw."""
+
+    def __init__(self, p: Problem, m: Shape, threads: int) -> None:
+        channels = min(p.inputs, MOST_CHANNELS)
+        self._plan = plan = cut_into_patches(p, m, channels)
+        width, parts = plan.panels.width, plan.panels.total * ceil_div(p.inputs, channels)
+        blocks = prod(plan.blocks)
+        copies = min(ceil_div(ENOUGH_ITEMS, parts), max(blocks // 4 * 2, 2))
+        self._sum = SumOverBlocks(_loop_nest, p, blocks, parts, copies, threads)
+        totals = table_and_side(channels, width, 0, entries(p, m), p.lanes)[1]
+        self._extra = entries(p, m) * int(totals.cells[1])
+        self._steps = (
+            transformer(matrices_of(p, m, "inputs"), p.dtype),
+            transformer(matrices_of(p, m, "outputs", transposed=True), p.dtype),
+            transformer(matrices_of(p, m, "filters", transposed=True), p.dtype),
+            totals,
+            Side(totals.places, p.taps * width, np.arange(p.taps) * width),
+        )
+
+    def __call__(self, x: Array, dy: Array) -> Array:
+        room = make_room(self._plan, self._sum.loop.workers, self._extra, x.dtype)
+        return self._sum(x, dy, self._plan, (*room, *self._steps))
+
+
+@callee
+def _loop_nest(
+    worker: int, first: int, stop: int, operands: Any, plan: Patching, steps: Any
+) -> None:
+    (copies, x, dy, first_block, blocks), panels = operands, plan.panels
+    numbers, lists, forward, spread, back, by_entry, by_tap = steps
+    buffer, places, source, target = numbers[worker], lists[worker], plan.source, plan.target
+    values, upstream = tail(buffer, plan.sizes[0]), tail(buffer, plan.sizes[0] + plan.sizes[1])
+    totals, parts = tail(upstream, plan.sizes[2]), ceil_div(panels.inputs, len(plan.terms))
+    cells, results = (
+        Side(places, source.pitch, source.cells),
+        Side(places, target.pitch, target.cells),
+    )
+    for item in range(first, stop):
+        (copy, panel), channel = divmod(item // parts, panels.total), item % parts * len(plan.terms)
+        (group, column, columns), terms = (
+            locate(panels, panel),
+            plan.terms[: panels.inputs - channel],
+        )
+        inputs = tail(x, (group * panels.inputs + channel) * source.channel_step)
+        planes = tail(dy, column * target.channel_step)
+        clear(totals, len(totals))
+
+        for block in range(copy * blocks // len(copies), (copy + 1) * blocks // len(copies)):
+            corner, count = find_patches(places, plan, first_block + block)
+            copy_box(buffer, source.box, inputs, source, corner, len(terms), True)
+            call(forward, (values, plan.values, buffer, cells, count, len(terms), buffer))
+            copy_box(buffer, source.box, planes, target, corner, columns, True)
+            call(spread, (upstream, plan.sums, buffer, results, count, columns, buffer))
+            for e in range(len(source.cells)):
+                out, a = tail(totals, by_entry.cells[e]), tail(values, plan.values.cells[e])
+                extras = Extras(columns, out[:0], out[by_entry.cells[1] :], (0, 0, 0))
+                b = tail(upstream, plan.sums.cells[e])
+                multiply(plan.kernels, out, terms, a, plan.rows[:count], b, extras)
+
+        call(back, (buffer, by_tap, totals, by_entry, len(terms), columns, buffer))
+        per_filter = panels.inputs * panels.taps
+        filters = tail(copies[copy], column * per_filter + channel * panels.taps)
+        copy_matrix(filters, per_filter, buffer, 1, panels.width, columns, len(terms) * panels.taps)

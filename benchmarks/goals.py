@@ -8,21 +8,23 @@ All are ratios within one run of two threads, apart from a few overheads.
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from convref.bench.contenders import TUNED_BACKEND
+from convref.bench.contenders import TUNED_BACKEND, WINOGRAD
 from convref.bench.filters import FFT_BACKEND, NDIMAGE, PHOTO, SIGNAL
 from convref.bench.networks import CHANNELS_LAST
-from convref.bench.peers import ONNX_RUNTIME, PEERS, TORCH, TORCH_CHANNELS_LAST
+from convref.bench.opencv import FILTERS, RIVALS
+from convref.bench.peers import DIRECT_PEERS, NCNN, ONNX_RUNTIME, TORCH, TORCH_CHANNELS_LAST
 from convref.bench.results import (
     ELEMENTWISE,
     EVERYDAY,
     FILTER,
     NETWORK,
+    OPENCV,
     OVERHEAD,
     SMALL_OPERATION,
     Results,
@@ -45,6 +47,8 @@ HEADLINES = {
 }
 FORWARD_TASKS = ("forward", "prepared")
 DENSE_3X3 = ("cifar-3x3", "resnet-56", "resnet-14")
+ALL_3X3 = (*DENSE_3X3, "resnet-7-b1", "dilated", "resnet-56-b1", "resnet-28-b1", "resnet-14-b1")
+LARGER_KERNELS = ("dense-5x5", "volume-3x3x3")
 
 
 class Goal(NamedTuple):
@@ -69,7 +73,13 @@ class Goal(NamedTuple):
 def goals(results: Results) -> list[Goal]:
     """Return each goal that the run has the figures for."""
     overheads = _overhead_goals(results.times(OVERHEAD, TUNED_BACKEND))
-    return [*_numba_goals(results), *_layer_goals(results), *overheads, *_other_goals(results)]
+    return [
+        *_numba_goals(results),
+        *_layer_goals(results),
+        *overheads,
+        *_winograd_goals(results),
+        *_filter_goals(results),
+    ]
 
 
 def fastest(*contenders: Times) -> Times:
@@ -78,13 +88,19 @@ def fastest(*contenders: Times) -> Times:
     return {name: min(times[name] for times in contenders if name in times) for name in subjects}
 
 
-def fastest_peer(results: Results) -> Times:
-    """Return, for each layer, the best forward time of any peer."""
-    return fastest(*[results.times(task, peer) for peer in PEERS for task in FORWARD_TASKS])
+def fastest_peer(results: Results, extra: bool = False) -> Times:
+    """Return, for each layer, the best forward time of any peer that uses the direct method."""
+    return fastest(
+        *[results.times(task, peer, extra) for peer in DIRECT_PEERS for task in FORWARD_TASKS]
+    )
 
 
 def _among(times: Times, subjects: Iterable[str]) -> Times:
     return {subject: times[subject] for subject in subjects if subject in times}
+
+
+def _all_of(times: Times, subjects: Collection[str]) -> Times:
+    return _among(times, subjects) if times.keys() >= set(subjects) else {}
 
 
 def _speed(what: str, peer: Times, ours: Times, mean: float, worst: float = 0) -> Iterator[Goal]:
@@ -107,7 +123,7 @@ def _numba_goals(results: Results) -> Iterator[Goal]:
     yield from _speed("numba forward, dense: speed over torch", peer, ours("forward"), 1.1)
     what, peer = (
         "numba gradients, dense: speed over torch's faster layout",
-        _torch_gradients(results),
+        torch_gradients(results),
     )
     yield from _speed(what, _among(peer, dense), ours("gradients"), 1.2, 0.9)
 
@@ -124,8 +140,10 @@ def _numba_goals(results: Results) -> Iterator[Goal]:
     yield from _speed(what, peer, ours(SMALL_OPERATION), 1.1, 0.5)
 
 
-def _torch_gradients(results: Results) -> Times:
-    return fastest(*[results.times("gradients", peer) for peer in (TORCH, TORCH_CHANNELS_LAST)])
+def torch_gradients(results: Results, extra: bool = False) -> Times:
+    return fastest(
+        *[results.times("gradients", peer, extra) for peer in (TORCH, TORCH_CHANNELS_LAST)]
+    )
 
 
 def _layer_goals(results: Results) -> Iterator[Goal]:
@@ -171,18 +189,54 @@ def _overhead_goals(times: Times) -> Iterator[Goal]:
             yield Goal(what, times[subject] / times[baseline], "<=", goal)
 
 
-def _other_goals(results: Results) -> Iterator[Goal]:
+def _winograd_goals(results: Results) -> Iterator[Goal]:
+    times = partial(results.times, extra=True)
+    best, prepared = fastest_peer(results, extra=True), times("prepared", WINOGRAD)
+    what = "winograd prepared, every 3x3: speed over the fastest peer"
+    yield from _speed(what, _all_of(best, ALL_3X3), prepared, 2.5, 1.8)
+    what = "winograd prepared, dense 3x3: speed over the fastest peer"
+    yield from _speed(what, _all_of(best, DENSE_3X3), prepared, 2.26)
+    what = "winograd prepared, every 3x3: speed over ncnn"
+    yield from _speed(what, _all_of(times("prepared", NCNN), ALL_3X3), prepared, 1.3)
+    what = "winograd gradients, every 3x3: speed over torch's faster layout"
+    peer = _all_of(torch_gradients(results, extra=True), ALL_3X3)
+    yield from _speed(what, peer, times("gradients", WINOGRAD), 2.0)
+    what = "winograd prepared, 5x5 and 3x3x3: speed over the fastest peer"
+    yield from _speed(what, _all_of(best, LARGER_KERNELS), prepared, 1.6)
+    for network, goal in {"ResNet-18": 1.35, "ResNet-50": 1.15}.items():
+        rivals = [_among(times(NETWORK, name), [network]) for name in (ONNX_RUNTIME, NCNN)]
+        if all(rivals):
+            what = f"winograd, {network}: speed over onnxruntime and ncnn"
+            yield from _speed(what, fastest(*rivals), times(NETWORK, WINOGRAD), goal)
+
+    def every_task(backend: str) -> Times:
+        tasks = (*FORWARD_TASKS, "gradients")
+        return {
+            f"{task} {name}": seconds
+            for task in tasks
+            for name, seconds in times(task, backend).items()
+        }
+
+    what = "winograd: time over numba, worst layer and task"
+    yield from _ratio(what, every_task(WINOGRAD), every_task(TUNED_BACKEND), "<=", 1.05, max)
+
+
+def _filter_goals(results: Results) -> Iterator[Goal]:
     what, times = "apply_filter: speed over scipy.ndimage", results.times
     photo = _among(times(FILTER, TUNED_BACKEND), [PHOTO])
     yield from _ratio(what, times(FILTER, NDIMAGE), photo, ">=", 3)
-
-    what = "winograd prepared, dense 3x3: speed over the fastest peer"
-    best, winograd = fastest_peer(results), times("prepared", "winograd")
-    yield from _ratio(what, _among(best, DENSE_3X3), _among(winograd, DENSE_3X3), ">=", 1.8)
     for subject, seconds in times(FILTER, FFT_BACKEND).items():
         if all(subject in times(FILTER, name) for name in SIGNAL):
-            fastest = min(times(FILTER, name)[subject] for name in SIGNAL)
-            yield Goal(f"fft, {subject}: speed over scipy.signal", fastest / seconds, ">=", 1)
+            best = min(times(FILTER, name)[subject] for name in SIGNAL)
+            yield Goal(f"fft, {subject}: speed over scipy.signal", best / seconds, ">=", 1)
+
+    rival = fastest(*[times(OPENCV, name) for name in RIVALS])
+    direct = [name for name, case in FILTERS.items() if case.backend == TUNED_BACKEND]
+    what = "apply_filter: speed over opencv and scipy.signal"
+    yield from _speed(what, _all_of(rival, direct), times(OPENCV, TUNED_BACKEND), 2.0, 1.0)
+    for subject, seconds in times(OPENCV, FFT_BACKEND).items():
+        what = f"apply_filter on fft, {subject}: speed over opencv and scipy.signal"
+        yield from _speed(what, _among(rival, [subject]), {subject: seconds}, 2.0)
 
 
 def _ratio(
@@ -214,4 +268,4 @@ if __name__ == "__main__":
     run = load(*map(Path, sys.argv[1:]))
     for each in goals(run):
         figures = f"{each.measured:6.3g} {each.unit:2} {each.relation} {each.goal:<5g}"
-        print(f"{each.what:68} {figures} {'met' if each.met else 'MISSED'}")
+        print(f"{each.what:80} {figures} {'met' if each.met else 'MISSED'}")

@@ -17,10 +17,11 @@ from .contenders import TUNED_BACKEND, BackendContender, Contender
 from .everyday import EVERYDAY_CALLS, measure_everyday
 from .filters import measure_filters
 from .launch import Request
-from .layers import Layer
+from .layers import EXTRA_LAYERS, Layer
 from .machine import describe_machine, measure_peaks
-from .measure import measure_layer, measure_operation
+from .measure import measure_extra_layer, measure_layer, measure_operation
 from .networks import NETWORKS, measure_network
+from .opencv import FILTERS, measure_filter
 from .overheads import measure_calls, measure_start_up
 from .peers import PEERS
 from .results import Record, Results
@@ -30,6 +31,8 @@ SUITES: dict[str, tuple[Iterable[str], Callable[..., list[Record]]]] = {
     "networks": (NETWORKS, measure_network),
     "everyday": (EVERYDAY_CALLS, measure_everyday),
     "small-operations": (OPERATIONS, measure_small_operation),
+    "winograd-layers": (EXTRA_LAYERS, measure_extra_layer),
+    "opencv": (FILTERS, measure_filter),
 }
 
 
@@ -57,8 +60,10 @@ def serve(request: Request, report: Callable[[str, Any], None]) -> None:
     elif "filters" in request.parts:
         left_out["filters"] = "the filters are left out: they need SciPy"
 
+    if "opencv" in request.parts and not (find_spec("cv2") and find_spec("scipy")):
+        left_out["opencv"] = 'the opencv suite is left out: it needs pip install ".[peers]"'
     for suite, (subjects, measure) in SUITES.items():
-        if suite in request.parts:
+        if suite in request.parts and suite not in left_out:
             steps |= {name: partial(measure, name, contenders, rounds) for name in subjects}
 
     machine = describe_machine(request.threads)
@@ -68,7 +73,8 @@ def serve(request: Request, report: Callable[[str, Any], None]) -> None:
         machine = measure_peaks(machine)
         records += step()
     if not records:
-        report("refusal", "none of these contenders takes part in what was chosen")
+        nobody = "none of these contenders takes part in what was chosen"
+        report("refusal", left_out.get("opencv", nobody))
         return
     report("results", asdict(Results(machine, list(request.layers), records, left_out)))
 

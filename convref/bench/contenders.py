@@ -12,6 +12,7 @@ from .layers import Layer
 from .timing import Call
 
 TUNED_BACKEND = "numba"  # the one whose layouts, dtypes and overheads have targets
+WINOGRAD = "winograd"
 SPATIAL_LETTERS = "TDHW"
 
 
@@ -68,8 +69,10 @@ class BackendContender:
         return partial(getattr(self.backend, operation), *operands)
 
     def algorithm(self, layer: Layer, task: str) -> str | None:
-        if task != "gradients":
+        if task == "forward":
             return self.backend.algorithm(layer.geometry)
+        if task != "gradients":
+            return self.backend.prepared_algorithm(layer.geometry)
         dx, dw = self.backend.gradient_algorithms(layer.geometry)
         return dx if dx == dw else f"{dx} for dx and {dw} for dw"
 

@@ -43,7 +43,7 @@ def _photo(threads: int) -> dict[Record, Trial]:
         NDIMAGE: partial(correlate, photo),
     }
     wide = correlate(photo.astype(np.float64))
-    return _trials(PHOTO, calls, _expectation(wide, photo, kernel, kernel.size + 2))
+    return _trials(PHOTO, calls, expect_filtered(wide, photo, kernel, kernel.size + 2))
 
 
 def _large_kernel(subject: str, threads: int) -> dict[Record, Trial]:
@@ -57,10 +57,11 @@ def _large_kernel(subject: str, threads: int) -> dict[Record, Trial]:
     calls = {FFT_BACKEND: partial(convolve, fft, x), TUNED_BACKEND: partial(convolve, direct, x)}
     calls |= {name: partial(getattr(signal, name), x, np.flip(w), "same") for name in SIGNAL}
     wide = signal.fftconvolve(x.astype(np.float64), np.flip(w).astype(np.float64), "same")
-    return _trials(subject, calls, _expectation(wide, x, w, TRANSFORM_ROUNDINGS))
+    return _trials(subject, calls, expect_filtered(wide, x, w, TRANSFORM_ROUNDINGS))
 
 
-def _expectation(wide: Array, x: Array, w: Array, roundings: int) -> Expectation:
+def expect_filtered(wide: Array, x: Array, w: Array, roundings: int) -> Expectation:
+    """Expect `wide`, within so many roundings of the largest sum that x and w could give."""
     return stand_in(wide, roundings * unit_roundoff(x.dtype) * np.abs(x).max() * np.abs(w).sum())
 
 

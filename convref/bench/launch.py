@@ -15,7 +15,8 @@ from .peers import PEERS
 from .results import Results
 
 PARTS = ("elementwise", "overheads", "filters")
-SUITES = ("networks", "everyday", "small-operations")  # these run only when they are named
+# These run only when they are named.
+SUITES = ("networks", "everyday", "small-operations", "winograd-layers", "opencv")
 
 THREAD_SETTINGS = (
     "CONVREF_NUM_THREADS",

@@ -55,3 +55,17 @@ LAYERS = {
         Layer("photo-5x5", (1, 3, 512, 512), (3, 1, 5, 5), padding=2, groups=3),
     )
 }
+
+# The suite `winograd-layers`. These stay out of the means over `LAYERS`.
+EXTRA_LAYERS = {
+    layer.name: layer
+    for layer in (
+        Layer("resnet-56-b1", (1, 64, 56, 56), (64, 64, 3, 3), padding=1),
+        Layer("resnet-28-b1", (1, 128, 28, 28), (128, 128, 3, 3), padding=1),
+        Layer("resnet-14-b1", (1, 256, 14, 14), (256, 256, 3, 3), padding=1),
+        Layer("dense-5x5", (4, 64, 28, 28), (64, 64, 5, 5), padding=2),
+        Layer("volume-3x3x3", (1, 64, 16, 16, 16), (64, 64, 3, 3, 3), padding=1),
+        Layer("inception-1x7", (8, 128, 17, 17), (128, 128, 1, 7), padding=(0, 3)),
+        Layer("sequence-3", (8, 128, 512), (128, 128, 3), padding=1),
+    )
+}

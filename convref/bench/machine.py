@@ -16,7 +16,16 @@ from .contenders import TUNED_BACKEND
 from .results import Machine
 from .timing import wait_until_idle
 
-PACKAGES = ("convref", "numpy", "numba", "jax", "torch", "onnxruntime")
+PACKAGES = (
+    "convref",
+    "numpy",
+    "numba",
+    "jax",
+    "torch",
+    "onnxruntime",
+    "ncnn",
+    "opencv-python-headless",
+)
 TRIES = 10
 SETTINGS = r"(MALLOC|OMP|OPENBLAS|MKL|XLA|CONVREF)_.*"
 

@@ -21,8 +21,9 @@ from ..testing import (
 from ..testing.expectations.elementwise import operand_names
 from ..testing.expectations.expectation import NaiveWork
 from ..testing.expectations.oracle import ORACLE
-from .contenders import Contender, Operands
-from .layers import Layer
+from .contenders import TUNED_BACKEND, WINOGRAD, Contender, Operands
+from .layers import EXTRA_LAYERS, Layer
+from .peers import PEERS
 from .results import ELEMENTWISE, Record, passes_of
 from .timing import interleave, scratch_bytes
 
@@ -63,11 +64,9 @@ def measure_layer(layer: Layer, contenders: Sequence[Contender], rounds: int) ->
     for contender in contenders:
         for task, call in contender.layer_calls(layer, operands).items():
             method = contender.algorithm(layer, task)
-            record = Record(layer.name, task, contender.name, algorithm=method)
-            if (contender.accuracy, method) == ("normwise", "direct"):
-                records.append(replace(record, fallback=True))
-            else:
-                trials[record] = Trial(call, partial(compare, contender, task))
+            fallback = (contender.accuracy, method) == ("normwise", "direct")
+            record = Record(layer.name, task, contender.name, algorithm=method, fallback=fallback)
+            trials[record] = Trial(call, partial(compare, contender, task))
     records += measure(trials, rounds)
     flops = layer.geometry.flops
     return [
@@ -76,6 +75,13 @@ def measure_layer(layer: Layer, contenders: Sequence[Contender], rounds: int) ->
         else each
         for each in records
     ]
+
+
+def measure_extra_layer(name: str, contenders: Sequence[Contender], rounds: int) -> list[Record]:
+    """Time one of `EXTRA_LAYERS` on the default backend, on `winograd` and on the peers."""
+    chosen = [each for each in contenders if each.name in (TUNED_BACKEND, WINOGRAD, *PEERS)]
+    _, *records = measure_layer(EXTRA_LAYERS[name], chosen, rounds)
+    return [replace(record, extra=True) for record in records]
 
 
 def measure_operation(operation: str, contenders: Sequence[Contender], rounds: int) -> list[Record]:

@@ -15,10 +15,10 @@ from ..compare.measuring import trial_of
 from ..dtypes import Array
 from ..geometry import Shape
 from ..registry import get_backend
-from .contenders import TUNED_BACKEND, BackendContender, Contender
+from .contenders import TUNED_BACKEND, WINOGRAD, BackendContender, Contender
 from .layers import Layer
 from .measure import measure, stand_in
-from .peers import OnnxRuntime, Step
+from .peers import Ncnn, OnnxRuntime, Step
 from .results import NETWORK, Record
 from .timing import Call
 
@@ -70,7 +70,7 @@ NETWORKS: dict[str, Callable[[], Iterator[Layer]]] = {
 
 
 def measure_network(name: str, contenders: Sequence[Contender], rounds: int) -> list[Record]:
-    """Time ONNX Runtime and the backends that pack their weights. The last result is verified."""
+    """Time the peers and backends that pack their weights. The last result is verified."""
     rng, steps, inputs, made = np.random.default_rng(0), [], {}, set()
     for layer in NETWORKS[name]():
         w = rng.standard_normal(layer.w_shape, np.float32) / sqrt(prod(layer.w_shape[1:]))
@@ -81,9 +81,9 @@ def measure_network(name: str, contenders: Sequence[Contender], rounds: int) -> 
 
     calls: dict[str, Call] = {}
     for each in contenders:
-        if isinstance(each, OnnxRuntime):
+        if isinstance(each, (OnnxRuntime, Ncnn)):
             calls[each.name] = each.network_call(steps, inputs)
-        elif isinstance(each, BackendContender) and each.name in (TUNED_BACKEND, "winograd"):
+        elif isinstance(each, BackendContender) and each.name in (TUNED_BACKEND, WINOGRAD):
             calls[each.name] = _network_call(each.backend, steps, inputs, "NCHW")
             if each.name == TUNED_BACKEND:
                 calls[CHANNELS_LAST] = _network_call(each.backend, steps, inputs, "NHWC")

@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 from .results import Results
 
-# The colour-blind-safe palette of Okabe and Ito for the backends, and greys for the peers.
+# The colour-blind-safe palette of Okabe and Ito for the backends, greys for the direct
+# peers, and brown for ncnn.
 COLOURS = {
     "numpy": "#56b4e9",
     "cython": "#009e73",
@@ -16,6 +17,7 @@ COLOURS = {
     "torch": "#222222",
     "torch-nhwc": "#777777",
     "onnxruntime": "#bbbbbb",
+    "ncnn": "#8c6d31",
 }
 OTHER_COLOURS = ("#e69f00", "#0072b2", "#f0e442")
 
@@ -44,7 +46,7 @@ def _speeds(results: Results, tasks: tuple[str, ...]) -> dict[str, dict[str, flo
     speeds: dict[str, dict[str, float]] = {}
     for task in tasks:
         for record in results.records:
-            if record.task == task and record.gflops and not record.estimated:
+            if record.task == task and record.gflops and not (record.estimated or record.extra):
                 speeds.setdefault(record.contender, {})[record.subject] = record.gflops
     return speeds
 

@@ -8,7 +8,7 @@ from .layers import Layer
 
 ELEMENTWISE = "elementwise"  # the task of records whose subject is an operation, not a layer
 OVERHEAD = "overhead"
-FILTER = "filter"
+FILTER, OPENCV = "filter", "opencv"
 NETWORK, EVERYDAY, SMALL_OPERATION = "network", "everyday", "small operation"
 
 
@@ -26,9 +26,10 @@ class Record:
         gflops: The direct method's operations per nanosecond, whichever method ran.
         scratch_bytes: The peak of memory during a call, its results aside.
         algorithm: The method that a backend says it used.
-        fallback: Whether a backend left this layer to a direct kernel. It was then not timed.
+        fallback: Whether a backend left this layer to a direct kernel.
         estimated: Whether the time is scaled up from a sample, as naive's is.
         problem: Why the result failed verification. It was then not timed.
+        extra: Whether the subject is one of `EXTRA_LAYERS`, which means and plots leave out.
     """
 
     subject: str
@@ -43,6 +44,7 @@ class Record:
     fallback: bool = False
     estimated: bool = False
     problem: str | None = None
+    extra: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,14 @@ class Results:
             document["left_out"],
         )
 
-    def times(self, task: str, contender: str) -> dict[str, float]:
-        """Return the seconds for each subject that a contender was timed on."""
+    def times(self, task: str, contender: str, extra: bool = False) -> dict[str, float]:
+        """Return the seconds for each subject of a contender, with the `extra` layers or not."""
         return {
             record.subject: record.seconds
             for record in self.records
-            if (record.task, record.contender) == (task, contender) and record.seconds
+            if (record.task, record.contender) == (task, contender)
+            and record.seconds
+            and (extra or not record.extra)
         }
 
     def mean_gflops(self, task: str, contender: str) -> float | None:

@@ -1,4 +1,4 @@
-"""`convref bench`: time the backends beside PyTorch and ONNX Runtime."""
+"""`convref bench`: time the backends beside PyTorch, ONNX Runtime and ncnn."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 NAMES_HELP = (
     "Built-in layers such as resnet-56, elementwise, overheads or filters, as by default. "
-    "Or the suites networks, everyday and small-operations. Or all."
+    "Or the suites networks, everyday, small-operations, winograd-layers and opencv. Or all."
 )
 X_HELP = "Time a layer of your own, whose input has this shape, as in 8,64,56,56."
 W_HELP = "The shape of that layer's weights, as in 64,64,3,3."
@@ -47,7 +47,7 @@ def bench(
     plot: Annotated[Path | None, typer.Option(metavar="PATH", help=PLOT_HELP)] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Verify and time the backends beside the peers: torch, torch-nhwc and onnxruntime.
+    """Verify and time the backends beside the peers: torch, torch-nhwc, onnxruntime and ncnn.
 
     The exit status is 0 if every result is right, 1 if one is wrong, and 2 for bad input.
     """

@@ -3,6 +3,7 @@
 from itertools import groupby
 
 from ..bench import Record, Results
+from ..bench.layers import EXTRA_LAYERS
 from .output import cell, duration, new_table, print_table, say
 
 SHORTEST_COMPILE = 0.05  # seconds; less than this is cold memory and noise
@@ -14,7 +15,7 @@ MiB: the scratch memory of one call. compile: the first call's extra time."""
 
 def print_results(results: Results) -> None:
     """Print a table for each layer and part, then the machine."""
-    layers = {layer.name: layer for layer in results.layers}
+    layers = EXTRA_LAYERS | {layer.name: layer for layer in results.layers}
 
     def section(record: Record) -> str:
         return record.subject if record.subject in layers else record.task
@@ -41,15 +42,14 @@ def _print_layer(results: Results, records: list[Record]) -> None:
     numbers = ["time", "spread", "GFLOP/s", "peak", "MiB", "compile"]
     table = new_table(["task", "library"], numbers)
     for each in records:
-        words = each.task, each.contender
+        words = each.task, each.contender + " (direct)" * each.fallback
         speed = _number(each.gflops, ".3g"), _number(results.share_of_peak(each), ".0%")
         table.add_row(*map(cell, (*words, *_time(each), *speed, *_costs(each))))
     print_table(table)
     methods: dict[str, dict[str, None]] = {}
     for each in records:
         if each.algorithm:
-            method = "not covered, so direct and not timed" if each.fallback else each.algorithm
-            methods.setdefault(each.contender, {})[method] = None
+            methods.setdefault(each.contender, {})[each.algorithm] = None
     for name, used in methods.items():
         say(f"  {name}: {'; '.join(used)}")
 
@@ -72,8 +72,6 @@ def _print_machine(results: Results) -> None:
 
 
 def _time(record: Record) -> tuple[str, str]:
-    if record.fallback:
-        return "(direct)", "-"
     if record.seconds is None:
         return "WRONG", "-"
     return "~" * record.estimated + duration(record.seconds), _number(record.spread, ".0%")

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from mkdocs.structure.files import File
 
+from convref.bench.layers import EXTRA_LAYERS
 from convref.bench.plots import draw
-from convref.bench.results import ELEMENTWISE, EVERYDAY, FILTER, NETWORK, SMALL_OPERATION
+from convref.bench.results import ELEMENTWISE, EVERYDAY, FILTER, NETWORK, OPENCV, SMALL_OPERATION
 
 SAVED = Path(__file__).parents[2] / "benchmarks"
 sys.path.append(str(SAVED))
@@ -17,6 +18,8 @@ sys.path.append(str(SAVED))
 from goals import fastest_peer, goals, load  # noqa: E402
 
 RESULTS = load()
+DIRECT_PEER = {"the fastest peer": fastest_peer(RESULTS, extra=True)}
+NCNN = {"ncnn": RESULTS.times("prepared", "ncnn", extra=True)}
 
 
 def on_files(files, config):
@@ -59,20 +62,27 @@ def standing():
     return table(["", "Measured", "Goal", ""], map(row, goals(RESULTS)))
 
 
-def by_subject(tasks, number):
+def by_subject(tasks, number, extra=False):
     """Tabulate `number(record)`, from the last of the tasks that each contender ran."""
     cells = {}
     for task in tasks:
         for record in RESULTS.records:
-            if record.task == task and record.seconds and not record.estimated:
+            if (
+                record.task == task
+                and record.seconds
+                and not record.estimated
+                and record.extra == extra
+            ):
                 cells.setdefault(record.subject, {})[record.contender] = number(record)
+    if not cells:
+        return "The saved run does not include this suite."
     columns = list(dict.fromkeys(name for row in cells.values() for name in row))
     rows = [[subject, *[row.get(name, "") for name in columns]] for subject, row in cells.items()]
     return table(["", *columns], rows)
 
 
 def gflops(record):
-    return f"{record.gflops:.0f}"
+    return f"({record.gflops:.0f})" if record.fallback else f"{record.gflops:.0f}"
 
 
 def milliseconds(record):
@@ -83,17 +93,21 @@ def microseconds(record):
     return f"{record.seconds * 1e6:,.1f}"
 
 
-def layers():
-    best, prepared = fastest_peer(RESULTS), RESULTS.times("prepared", "numba")
+def layers(chosen, backend, rivals):
+    """Tabulate the layers, with a backend's prepared speed over each rival's times."""
+    prepared = RESULTS.times("prepared", backend, extra=True)
+
+    def ratio(times, name):
+        return f"{times[name] / prepared[name]:.2f}×" if name in times and name in prepared else ""
 
     def row(layer):
         options = [f"{k} {v}" for k, v in layer.options.items() if v != getattr(type(layer), k)]
         shapes = ["×".join(map(str, shape)) for shape in (layer.x_shape, layer.w_shape)]
-        ratio = best[layer.name] / prepared[layer.name]
-        return [layer.name, *shapes, ", ".join(options), f"{ratio:.2f}×"]
+        ratios = [ratio(times, layer.name) for times in rivals.values()]
+        return [layer.name, *shapes, ", ".join(options), *ratios]
 
-    headings = ["Layer", "x", "w", "Options", "`numba` over the fastest peer"]
-    return table(headings, map(row, RESULTS.layers))
+    headings = ["Layer", "x", "w", "Options", *[f"`{backend}` over {name}" for name in rivals]]
+    return table(headings, map(row, chosen))
 
 
 def resnet():
@@ -105,7 +119,11 @@ PARTS = {
     "resnet": resnet,
     "machine": machine,
     "targets": standing,
-    "layers": layers,
+    "layers": lambda: layers(RESULTS.layers, "numba", DIRECT_PEER),
+    "extra_layers": lambda: layers(EXTRA_LAYERS.values(), "winograd", DIRECT_PEER | NCNN),
+    "extra_forward": lambda: by_subject(["forward", "prepared"], gflops, extra=True),
+    "extra_gradients": lambda: by_subject(["gradients"], gflops, extra=True),
+    "opencv": lambda: by_subject([OPENCV], milliseconds),
     "forward": lambda: by_subject(["forward", "prepared"], gflops),
     "gradients": lambda: by_subject(["gradients"], gflops),
     "elementwise": lambda: by_subject([ELEMENTWISE], milliseconds),

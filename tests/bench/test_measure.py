@@ -1,7 +1,7 @@
 """The benchmark times only what it has verified, and does its arithmetic right."""
 
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -49,15 +49,18 @@ def test_a_wrong_result_is_reported_and_not_timed(task, spoil, problem):
     assert found.startswith(problem)
 
 
-def test_a_layer_that_an_algorithm_does_not_cover_is_not_credited_to_it():
-    contender = BackendContender(convref.get_backend("winograd"))
-    _, *records = measure_layer(replace(LAYER, stride=2), [contender], rounds=1)
-    assert {(each.fallback, each.algorithm, each.seconds) for each in records} == {
-        (True, "direct", None)
+def test_each_task_names_its_method_and_a_direct_one_is_marked_and_timed(monkeypatch):
+    backend = convref.get_backend("winograd")
+    monkeypatch.setattr(type(backend), "algorithm", lambda *_: "direct")
+    monkeypatch.setattr(type(backend), "prepared_algorithm", lambda *_: "fast")
+    monkeypatch.setattr(type(backend), "gradient_algorithms", lambda *_: ("fast", "direct"))
+    _, *records = measure_layer(LAYER, [BackendContender(backend)], rounds=1)
+    assert all(each.seconds for each in records)
+    assert {each.task: (each.algorithm, each.fallback) for each in records} == {
+        "forward": ("direct", True),
+        "prepared": ("fast", False),
+        "gradients": ("fast for dx and direct for dw", False),
     }
-    _, forward, _, gradients = measure_layer(LAYER, [contender], rounds=1)
-    assert (forward.algorithm, forward.problem) == ("winograd F(4x4, 3x3)", None)
-    assert gradients.algorithm == "winograd F(4x4, 3x3) for dx and direct for dw"
 
 
 def test_gflops_count_two_operations_a_term_and_two_passes_for_gradients():
@@ -100,6 +103,7 @@ def test_each_layer_is_held_to_its_own_fastest_peer():
             ("prepared", "numba"): (1, 8),
             ("forward", "torch"): (9, 4),
             ("prepared", "onnxruntime"): (8, 9),
+            ("prepared", "ncnn"): (0.1, 0.1),  # not a direct peer
         }
     )
     mean, _, worst = goals(results)
@@ -110,6 +114,16 @@ def test_each_layer_is_held_to_its_own_fastest_peer():
 def test_a_target_is_not_judged_on_the_layers_that_happened_to_work():
     results = run_with({("forward", "numba"): (1, None), ("forward", "torch"): (2, 2)})
     assert goals(results) == []
+
+
+def test_extra_layers_count_only_towards_winograds_goals():
+    names = "numba", "winograd", "torch"
+    results = run_with({("forward", name): (1, 1) for name in names})
+    for name, seconds in zip(names, (2, 3, 8)):
+        results.records.append(Record("dense-5x5", "forward", name, seconds, extra=True))
+    figures = {goal.what: goal.measured for goal in goals(results)}
+    assert figures["numba forward: speed over torch"] == 1
+    assert figures["winograd: time over numba, worst layer and task"] == 1.5
 
 
 def test_results_survive_saving():

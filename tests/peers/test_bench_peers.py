@@ -11,14 +11,24 @@ from convref.bench.networks import NETWORKS
 from convref.bench.peers import PEERS
 from convref.testing.expectations.bounds import ELEMENTWISE_BOUNDS
 
+RIVALS = {
+    "networks": {"onnxruntime", "ncnn"},
+    "everyday": {"torch"},
+    "small-operations": {"torch", "plain numpy"},
+    "winograd-layers": {"torch", "onnxruntime"},
+    "opencv": {"opencv", "fftconvolve"},
+}
+
 
 @pytest.mark.parametrize(
     ("layer", "results"),
     [
         (Layer("1d", (2, 4, 30), (6, 2, 3), stride=2, padding=3, groups=2), 3),
-        (Layer("2d", (2, 3, 9, 14), (5, 3, 2, 3), (1, 2), (0, 2), (3, 1)), 5),
+        (Layer("2d", (2, 3, 9, 14), (5, 3, 2, 3), (1, 2), (0, 2), (3, 1)), 6),
         (Layer("3d", (1, 2, 5, 6, 7), (3, 2, 3, 2, 1), padding=1), 5),
-        (Layer("uneven padding", (1, 2, 6, 7), (3, 2, 2, 3), padding=[(0, 1), (2, 3)]), 1),
+        (Layer("uneven padding", (1, 2, 6, 7), (3, 2, 2, 3), padding=[(0, 1), (2, 3)]), 2),
+        (Layer("groups", (2, 8, 7, 7), (12, 2, 3, 3), padding=1, groups=4), 6),
+        (Layer("winograd", (2, 32, 15, 15), (32, 32, 3, 3), padding=1), 6),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
@@ -37,13 +47,14 @@ def test_torch_passes_verification_on_elementwise_operations(operation):
     ("suite", "subject"), [(suite, name) for suite in SUITES for name in SUITES[suite][0]]
 )
 def test_each_suite_is_verified_on_both_sides(suite, subject):
-    contenders = [
-        BackendContender(get_backend("numba")),
-        PEERS["torch"](1),
-        PEERS["onnxruntime"](1),
-    ]
+    contenders = [BackendContender(get_backend(name)) for name in ("numba", "winograd", "fft")]
+    contenders += [peer(1) for peer in PEERS.values()]
     records = SUITES[suite][1](subject, contenders, 1)
-    assert [record.problem for record in records] == [None] * (2 if suite == "everyday" else 3)
+    assert [record.problem for record in records] == [None] * len(records)
+    names = {record.contender for record in records}
+    assert names & {"numba", "fft"}
+    assert names >= RIVALS[suite]
+    assert {record.extra for record in records} == {suite == "winograd-layers"}
 
 
 @pytest.mark.parametrize(

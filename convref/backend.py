@@ -12,7 +12,7 @@ from .front import convolution, elementwise
 from .front.arrays import Arrays
 from .front.convolution import GRADIENT_NAMES, CheckedCall, Gradients
 from .front.options import FrozenOptions, Options, PerAxis, freeze_options, per_axis
-from .geometry import Geometry, Shape
+from .geometry import Geometry, Pads, Shape
 from .prepared import PreparedConvolution, PreparedKernel
 from .threads import thread_count
 
@@ -282,6 +282,18 @@ class Backend(ABC):
         The benchmark times this to find the machine's float32 peak. `None` means that it cannot.
         """
         return None
+
+    def filter_into(
+        self, result: Array, data: Array, kernels: list[Array], border: Pads, mode: str
+    ) -> bool:
+        """Do the work of `apply_filter` in place, or return False to leave it to `convolve`.
+
+        Args:
+            data: As the caller has it, in any dtype and order.
+            kernels: One, or the factors of a separable one. They have the data's rank.
+            border: The cells to add before and after each axis of the data, in this padding `mode`.
+        """
+        return False
 
     def _prepare(self, w: Array, bias: Array | None, groups: int) -> PreparedKernel:
         """Return a function `(x, geometry) -> y`. It may pack w and the bias, and keep them."""

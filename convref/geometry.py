@@ -187,3 +187,20 @@ class Geometry:
     def is_empty(self) -> bool:
         """Whether x or w has no entries. Kernels never get such a geometry."""
         return 0 in self.x_shape or 0 in self.w_shape
+
+
+def repeated_cells(cells: Array, size: int, mode: str) -> Array:
+    """Return the cell in `range(size)` that each of `cells` repeats, as `numpy.pad` does.
+
+    >>> repeated_cells(np.arange(-3, 6), 3, "reflect")
+    array([1, 2, 1, 0, 1, 2, 1, 0, 1])
+    """
+    if mode == "edge" or size == 1:
+        return np.clip(cells, 0, size - 1)
+    if mode == "wrap":
+        return cells % size
+    # A mirrored axis repeats with a period: there and back, with or without its ends doubled.
+    doubled_ends = int(mode == "symmetric")
+    period = 2 * (size - 1 + doubled_ends)
+    place = cells % period
+    return np.where(place < size, place, period - doubled_ends - place)

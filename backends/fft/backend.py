@@ -14,6 +14,7 @@ import numpy as np
 from convref import Geometry
 from convref.backend import PreparedKernel
 from convref.dtypes import Array
+from convref.geometry import Pads
 
 from ..numba_direct import NumbaBackend
 from .overlap_add import add_convolution
@@ -33,6 +34,12 @@ class FftBackend(NumbaBackend):
 
     def gradient_algorithms(self, geometry: Geometry) -> tuple[str, str]:
         return "fft", "fft"
+
+    def filter_into(
+        self, result: Array, data: Array, kernels: list[Array], border: Pads, mode: str
+    ) -> bool:
+        # The spectra save nothing on a separable kernel's short passes.
+        return len(kernels) > 1 and super().filter_into(result, data, kernels, border, mode)
 
     def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
         y = np.zeros(geometry.y_shape, x.dtype)

@@ -12,7 +12,8 @@ Read `simd/microkernel.py` first, and then these in order:
     blocking         how large its blocks are
     backend          the hooks
 
-`formulas`, `elementwise` and `reductions` have the small operations, and `arrays` fast copies.
+`formulas`, `elementwise` and `reductions` have the small operations, `filters` has
+`apply_filter`, and `arrays` fast copies.
 """
 
 from .backend import NumbaBackend

@@ -9,12 +9,12 @@ import numpy as np
 from convref import Backend, Description, Geometry
 from convref.backend import PreparedKernel
 from convref.dtypes import Array, DType
-from convref.geometry import Shape
+from convref.geometry import Pads, Shape
 
 from ..numpy_im2col import chunked
 from ..simd import host, peak
 from ..simd.memory import aligned_empty
-from . import elementwise, reductions
+from . import elementwise, filters, reductions
 from .arrays import CompiledArrays
 from .loop_nest import Correlation
 from .problem import Problem, pose, strides_of
@@ -48,6 +48,11 @@ class NumbaBackend(Backend):
 
     def run_at_peak(self) -> int:
         return peak.run_at_peak(self.threads)
+
+    def filter_into(
+        self, result: Array, data: Array, kernels: list[Array], border: Pads, mode: str
+    ) -> bool:
+        return filters.filter_into(result, data, kernels, border, mode, self.threads)
 
     def _arrays(self, *values: object) -> CompiledArrays:
         return self._copies

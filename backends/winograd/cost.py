@@ -1,6 +1,7 @@
-"""Which patch size is fastest, if any beats the direct kernel. Costs are in multiply-adds of vectors.
+"""Which patch size is fastest, if any beats the direct kernel.
 
-The choice follows the shapes alone, so results do not depend on the layout or on the threads.
+Costs are in multiply-adds of vectors. They follow the shapes alone, so results do not depend on the
+layout or on the threads.
 """
 
 from dataclasses import replace
@@ -23,7 +24,7 @@ from .weight_gradient import MOST_CHANNELS
 
 Task = Literal["y", "prepared", "dx", "dw"]
 
-MOST_GROWTH = growth(4, 3) ** 2  # F(4×4, 3×3) sets the normwise bound
+MOST_GROWTH = 1.001 * growth(4, 3) ** 2  # F(4×4, 3×3) sets the normwise bound
 MOST_ENTRIES = 128
 SPARE_NUMBERS = 3 * 2**20  # of scratch, for the transformed filters and again for a block
 SHARE_TO_WIN = 0.85  # of the direct kernel's cost, since both are estimates

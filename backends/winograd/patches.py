@@ -1,8 +1,8 @@
 """Cutting an image into blocks of patches, and transforming them.
 
-A block is copied into a *buffer*, channels last and with its padding. Every patch then has its cells
-at the same offsets, whatever the layout, rank or dilation, and a transform needs no shuffles: each
-lane is a channel. Its results are the patch's *entries*, one for each product.
+A block is copied into a *buffer*, channels last and with its padding. Every patch then has its
+cells at the same offsets, whatever the layout, rank or dilation. A transform needs no shuffles:
+each lane is a channel. Its results are the patch's *entries*, one for each product.
 """
 
 from functools import cache, reduce
@@ -30,7 +30,7 @@ ENTRIES_BYTES = 2**19  # of a block, so that they stay in the level 2 cache
 
 
 class Side(NamedTuple):
-    """Where a transform's inputs or results lie: patch t has one at places[t] · pitch + cells[i]."""
+    """Where a transform reads or writes: for patch t, at places[t] · pitch + cells[i]."""
 
     places: Array
     pitch: int
@@ -145,7 +145,7 @@ def matrices_of(p: Problem, m: Shape, name: str, transposed: bool = False) -> tu
 
 @cache
 def transformer(matrices: tuple[Matrix, ...], dtype: DType, is_checked: bool = False) -> int:
-    """Compile a transform of many patches. A checked one makes `check` NaN if a result is not finite."""
+    """Compile a transform of many patches. If it is checked, a NaN or infinity spoils `check`."""
     apply = linear_map(matrices)
     apply.__name__ = repr(matrices)
 
@@ -175,7 +175,7 @@ def make_room(plan: Patching, workers: int, extra: int, dtype: DType) -> tuple[A
 
 @routine
 def find_patches(places: Array, plan: Patching, block: int) -> tuple[Shape, int]:
-    """List the patches of a block that start inside the target. Return its corner and their count."""
+    """List a block's patches that start inside the target. Return its corner and their count."""
     (block, w), box, size = divmod(block, plan.blocks[3]), plan.target.box, plan.target.size
     (n, d), h = divmod(block // plan.blocks[2], plan.blocks[1]), block % plan.blocks[2]
     corner, count = (n * box[0], d * box[1], h * box[2], w * box[3]), 0

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..front.borders import repeated_cells
 from ..front.layouts import AxisOrder
 from ..front.options import PerAxis, freeze, freeze_options
 from ..front.plan import Plan, as_shape, plan_convolution
-from ..geometry import Geometry, Pads, Shape
+from ..geometry import Geometry, Pads, Shape, repeated_cells
 
 MAX_CELLS = 2_000
 MAX_PRODUCTS = 20_000

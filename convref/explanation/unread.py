@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..front.borders import repeated_cells
-from ..geometry import window_size
+from ..geometry import repeated_cells, window_size
 
 LISTED_CELLS = 8
 MAX_CELLS = 10**8  # of the padded axis, once its middle is cut out

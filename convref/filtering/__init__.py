@@ -11,9 +11,10 @@ from ..backend import Backend
 from ..dtypes import Array, DType, Operand, as_operand, compute_dtype, promote
 from ..front.arrays import check_size
 from ..front.options import PADDING_MODES, freeze
-from ..geometry import Shape
+from ..geometry import Pads, Shape
 from ..registry import get_backend
 from .blocks import bordered_shape, cut_into_blocks, read_block
+from .separable import passes
 
 # More trailing values than this fill SIMD vectors as an axis of their own, and need no dilation.
 MAX_FOLDED = 64
@@ -28,6 +29,7 @@ def apply_filter(
     *,
     axes: int | Sequence[int] | None = None,
     padding_mode: str = "symmetric",
+    extent: str = "same",
     flip: bool = False,
     backend: str | Backend | None = None,
 ) -> Array:
@@ -41,12 +43,14 @@ def apply_filter(
         kernel: The weights. Along an axis with `k` of them, number `k // 2` is the centre.
         axes: The axis of `data` for each axis of `kernel`. The default is the leading ones.
         padding_mode: `"symmetric"`, `"reflect"`, `"edge"`, `"wrap"` or `"zeros"`.
+        extent: `"same"` keeps the shape. `"valid"` keeps only the windows that lie inside the
+            data, and `"full"` has every window that touches it.
         flip: Reverse the kernel about its centre, as `scipy.ndimage.convolve` does.
         backend: A backend or its name. The default is that of `get_backend`.
 
     Returns:
-        A new NumPy array of the shape of `data`. Float data keeps its dtype. Other data gives
-        what `convolve` would: float64, unless the kernel is an array of narrower floats.
+        A new NumPy array. Float data keeps its dtype. Other data gives what `convolve` would:
+        float64, unless the kernel is an array of narrower floats.
     """
     values, weights = as_operand("data", data), as_operand("kernel", kernel)
     shape, dtype = values.array.shape, _result_dtype(values, weights)
@@ -55,19 +59,35 @@ def apply_filter(
     _check_mode(padding_mode)
     be = _choose_backend(backend)
 
-    border = tuple((size // 2, (size - 1) // 2) for size in taps.shape)
+    border = _border(extent, shape, taps.shape)
     if flip:
         taps, border = np.flip(taps), tuple(pair[::-1] for pair in border)
     check_size("the padded data", bordered_shape(shape, border), compute)
     taps = np.ascontiguousarray(taps, compute)
-
-    result = np.empty(shape, dtype)
-    if result.size:
-        for block in cut_into_blocks(shape, border):
+    sizes = [size - count + 1 for size, count in zip(bordered_shape(shape, border), taps.shape)]
+    result, kernels = np.empty(sizes, dtype), passes(taps)
+    if not values.array.size:
+        result.fill(0)
+    elif not be.filter_into(result, values.array, kernels, border, padding_mode):
+        for block in cut_into_blocks(result.shape, taps.shape):
             # The border comes before the fold, so that it repeats whole pixels.
-            bordered = read_block(values.array, block, border, padding_mode, compute)
-            result[block] = _correlate(be, bordered, taps).reshape(result[block].shape)
+            cells = read_block(values.array, block, taps.shape, border, padding_mode, compute)
+            for each in kernels if be.accuracy == "componentwise" else [taps]:
+                cells = _correlate(be, cells, each)
+            result[block] = cells
     return result
+
+
+def _border(extent: Any, shape: Shape, kernel_shape: Shape) -> Pads:
+    if extent == "same":
+        return tuple((size // 2, (size - 1) // 2) for size in kernel_shape)
+    if extent == "full":
+        return tuple((size - 1, size - 1) for size in kernel_shape)
+    if extent != "valid":
+        raise ValueError(f"extent={extent!r} is not one of same, valid, full")
+    if any(taps > max(size, 1) for taps, size in zip(kernel_shape, shape)):
+        raise ValueError(f"extent='valid' leaves no window: {kernel_shape} taps on data {shape}")
+    return ((0, 0),) * len(shape)
 
 
 def _correlate(be: Backend, block: Array, taps: Array) -> Array:
@@ -86,7 +106,8 @@ def _correlate(be: Backend, block: Array, taps: Array) -> Array:
     else:
         size, kernel_size, dilation = (*size, channels), (*kernel_size, 1), [*dilation, 1]
     x, w = block.reshape(-1, 1, *size), taps.reshape(1, 1, *kernel_size)
-    return be.convolve(x, w, dilation=dilation)
+    sizes = [size - count + 1 for size, count in zip(block.shape, taps.shape)]
+    return np.asarray(be.convolve(x, w, dilation=dilation)).reshape(sizes)
 
 
 def _result_dtype(data: Operand, kernel: Operand) -> DType:

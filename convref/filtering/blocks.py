@@ -7,8 +7,7 @@ from math import prod
 import numpy as np
 
 from ..dtypes import Array, DType
-from ..front.borders import repeated_cells
-from ..geometry import Pads, Shape, ceil_div, slices
+from ..geometry import Pads, Shape, ceil_div, repeated_cells, slices
 
 Block = tuple[slice, ...]
 
@@ -16,9 +15,9 @@ BLOCK_VALUES = 2**20  # a block and its result stay in cache, and dwarf the cost
 BORDERS_PER_BLOCK = (16, 2)  # an axis longer than this many borders may be halved: first, last try
 
 
-def cut_into_blocks(shape: Shape, border: Pads) -> Iterator[Block]:
-    """Cover an array with blocks. Early axes are cut first, so that copies run along memory."""
-    size = list(shape)
+def cut_into_blocks(shape: Shape, kernel_shape: Shape) -> Iterator[Block]:
+    """Cover a result with blocks. Early axes are cut first, so that copies run along memory."""
+    size, border = list(shape), tuple((0, taps - 1) for taps in kernel_shape)
     for borders in BORDERS_PER_BLOCK:
         for axis, pair in enumerate(border):
             # Every block copies its own border, so thin blocks would be mostly border.
@@ -35,11 +34,17 @@ def bordered_shape(shape: Shape, border: Pads) -> Shape:
     return tuple(length + sum(pair) for length, pair in zip(shape, border))
 
 
-def read_block(data: Array, block: Block, border: Pads, mode: str, dtype: DType) -> Array:
-    """Return a block with the cells around it: its neighbours or, past an end, the padding."""
-    shape = bordered_shape(data[block].shape, border)
+def read_block(
+    data: Array, block: Block, kernel_shape: Shape, border: Pads, mode: str, dtype: DType
+) -> Array:
+    """Return the cells that a block of the result reads: the data or, past an end, the padding."""
+    axes = zip(block, border, kernel_shape)
+    reads = [
+        range(cut.start - before, cut.stop - before + taps - 1) for cut, (before, _), taps in axes
+    ]
+    shape = tuple(map(len, reads))
     bordered = np.zeros(shape, dtype) if mode == "zeros" else np.empty(shape, dtype)
-    per_axis = [_stretches(*axis, mode) for axis in zip(block, border, data.shape)]
+    per_axis = [_stretches(*axis, mode) for axis in zip(reads, data.shape)]
     for stretches in product(*per_axis):
         targets, sources = zip(*stretches)
         # Slices go first: they are views, and an index array copies all that is left.
@@ -51,11 +56,9 @@ def read_block(data: Array, block: Block, border: Pads, mode: str, dtype: DType)
     return bordered
 
 
-def _stretches(
-    cut: slice, pair: tuple[int, int], length: int, mode: str
-) -> list[tuple[slice, slice | Array]]:
+def _stretches(read: range, length: int, mode: str) -> list[tuple[slice, slice | Array]]:
     """Return (where it goes, the cells it reads) for the stretches in, before and after an axis."""
-    start, stop = cut.start - pair[0], cut.stop + pair[1]
+    start, stop = read.start, read.stop
     first, last = max(start, 0), min(stop, length)
     stretches: list[tuple[slice, slice | Array]] = [
         (slice(first - start, last - start), slice(first, last))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import Array
-from ..geometry import Pads
+from ..geometry import Pads, repeated_cells
 from .arrays import Arrays
 
 
@@ -49,20 +49,3 @@ def fold_border(arrays: Arrays, dx: Any, border: Pads, mode: str) -> Any:
         inside = dx[(*earlier_axes, slice(before, before + size))]
         dx = arrays.add_at(inside, (*earlier_axes, repeated_cells(outside, size, mode)), repeats)
     return dx
-
-
-def repeated_cells(cells: Array, size: int, mode: str) -> Array:
-    """Return the cell in `range(size)` that each of `cells` repeats, as `numpy.pad` does.
-
-    >>> repeated_cells(np.arange(-3, 6), 3, "reflect")
-    array([1, 2, 1, 0, 1, 2, 1, 0, 1])
-    """
-    if mode == "edge" or size == 1:
-        return np.clip(cells, 0, size - 1)
-    if mode == "wrap":
-        return cells % size
-    # A mirrored axis repeats with a period: there and back, with or without its ends doubled.
-    doubled_ends = int(mode == "symmetric")
-    period = 2 * (size - 1 + doubled_ends)
-    place = cells % period
-    return np.where(place < size, place, period - doubled_ends - place)

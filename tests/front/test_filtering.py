@@ -1,6 +1,7 @@
 """apply_filter, against scipy.ndimage."""
 
 import tracemalloc
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from scipy import ndimage
 import convref
 from convref import apply_filter
 from convref.filtering import blocks
+from convref.filtering.separable import passes
+from convref.testing import expect_convolution
 
 SCIPY_MODES = {
     "symmetric": "reflect",
@@ -154,3 +157,105 @@ def test_the_default_backend_is_that_of_get_backend(monkeypatch):
 def test_bad_input_names_its_cause(arguments, error, message):
     with pytest.raises(error, match=message):
         apply_filter(**{"data": np.ones((3, 4)), "kernel": np.ones((2, 2))} | arguments)
+
+
+def by_padding(data, kernel, axes, mode, extent):
+    """Pad, and add up one shifted copy for each tap."""
+    data = np.moveaxis(data, axes, range(kernel.ndim))
+    pads = [
+        {"same": (k // 2, (k - 1) // 2), "full": (k - 1, k - 1), "valid": (0, 0)}[extent]
+        for k in kernel.shape
+    ]
+    padded = np.pad(
+        data, pads + [(0, 0)] * (data.ndim - kernel.ndim), mode.replace("zeros", "constant")
+    )
+    windows = np.lib.stride_tricks.sliding_window_view(padded, kernel.shape, range(kernel.ndim))
+    return np.moveaxis(np.tensordot(windows, kernel, kernel.ndim), range(kernel.ndim), axes)
+
+
+@pytest.mark.parametrize("backend", ["numba", "numpy"])
+@pytest.mark.parametrize("extent", ["same", "valid", "full"])
+@pytest.mark.parametrize("mode", SCIPY_MODES)
+def test_every_extent_and_border_is_exact(mode, extent, backend, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 2**14)
+    random = np.random.default_rng([len(mode), len(extent)])
+    layouts = [
+        ((70_000,), [0]),
+        ((40, 700), [1]),
+        ((60, 900), [0]),
+        ((300, 3), [0]),
+        ((40, 500, 3), [0, 1]),
+        ((3, 60, 30), [2, 1]),
+        ((2, 9, 9, 20), [1, 2]),
+        ((9, 9, 9), [0, 1, 2]),
+    ]
+    for most, axes in layouts * 2:
+        shape = random.integers(np.ceil(np.divide(most, 4)), np.add(most, 1))
+        taps = random.integers(1, 40 if len(axes) == 1 else 9, len(axes))
+        taps = np.minimum(taps, shape[axes]) if extent == "valid" else taps
+        lines = [whole_numbers(random, count) for count in taps]
+        kernel = (
+            reduce(np.multiply.outer, lines) if random.integers(2) else whole_numbers(random, taps)
+        )
+        data = random.integers(0, 256, shape).astype(random.choice(["u1", "f4", "f8"]))
+        options = {"axes": axes, "padding_mode": mode, "extent": extent, "backend": backend}
+        result = apply_filter(data, kernel.astype(np.float32), **options)
+        assert_array_equal(result, by_padding(data, kernel, axes, mode, extent))
+
+
+@pytest.mark.parametrize(
+    ("extent", "message"), [("valid", "leaves no window"), ("all", "is not one of")]
+)
+def test_a_bad_extent_is_refused(extent, message):
+    with pytest.raises(ValueError, match=message):
+        apply_filter([1, 2], [1, 2, 3], extent=extent, backend=NUMPY)
+
+
+BELL, BINOMIAL = np.exp(-(np.linspace(-3, 3, 15) ** 2) / 2), [1, 4, 6, 4, 1]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "count"),
+    [
+        (np.outer(BELL, BELL) / BELL.sum() ** 2, 2),
+        (np.ones((7, 7)) / 49, 2),
+        (np.outer(BINOMIAL, [-1, -2, 0, 2, 1]) / 256, 2),
+        (np.multiply.outer(np.outer(BELL, BELL), BELL), 3),
+        (np.outer(BELL, BELL) * (1 + 1e-5 * np.eye(15)), 1),
+        (np.outer(BELL, BELL) * 1e30, 1),
+        (np.ones((3, 3)), 1),
+        (np.zeros((7, 7)), 1),
+        (np.full((7, 7), np.nan), 1),
+    ],
+)
+def test_only_outer_products_are_split(kernel, count):
+    assert len(passes(kernel.astype(np.float32))) == count
+
+
+@pytest.mark.parametrize("backend", ["numba", "numpy"])
+@pytest.mark.parametrize(
+    "kernel", [np.outer(BELL, BELL) / 40, np.outer(BINOMIAL, [-1, -2, 0, 2, 1]) / 256]
+)
+def test_a_separable_kernel_keeps_the_bound_and_the_nan_rule(kernel, backend):
+    random, kernel = np.random.default_rng(0), kernel.astype(np.float32)
+    data = np.float32(random.standard_normal((60, 70)) * 10.0 ** random.integers(-20, 20, (60, 70)))
+    data[3, 4], data[40, 9], data[44, 12], data[30:, 50:] = np.nan, np.inf, -np.inf, 3e38
+    result = apply_filter(data, kernel, padding_mode="zeros", backend=backend)
+    assert (
+        expect_convolution(data[None], kernel[None, None], padding="same")
+        .compare(result[None])
+        .passed
+    )
+
+
+def test_a_binomial_blur_of_a_photo_is_exact():
+    photo = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
+    kernel = np.outer(BINOMIAL, BINOMIAL) / 256
+    expected = by_padding(photo, kernel, [0, 1], "symmetric", "same")
+    assert_array_equal(apply_filter(photo, kernel.astype(np.float32)), expected)
+
+
+def test_numba_reads_a_photo_where_it_lies(monkeypatch):
+    monkeypatch.setattr("convref.filtering.read_block", None)
+    photo = np.ones((50, 60, 3), np.uint8)
+    assert_array_equal(apply_filter(photo, np.eye(3), backend="numba"), photo * 3)

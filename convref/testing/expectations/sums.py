@@ -16,12 +16,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...dtypes import Array, DType, compute_dtype
-from ...front.borders import add_border, fold_border, repeated_cells
+from ...front.borders import add_border, fold_border
 from ...front.convolution import GRADIENT_NAMES, Gradients, wanted_gradients
 from ...front.layouts import AxisOrder
 from ...front.options import Options, PerAxis, freeze_options
 from ...front.plan import Plan
-from ...geometry import Shape, ceil_div, slices
+from ...geometry import Shape, ceil_div, repeated_cells, slices
 from . import norms, taps
 from .bounds import Bound, allowed_error, is_significant, sum_bound
 from .expectation import BLOCK, Expectation, NaiveWork

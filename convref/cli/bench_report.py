@@ -43,7 +43,8 @@ def _print_layer(results: Results, records: list[Record]) -> None:
     table = new_table(["task", "library"], numbers)
     for each in records:
         words = each.task, each.contender + " (direct)" * each.fallback
-        speed = _number(each.gflops, ".3g"), _number(results.share_of_peak(each), ".0%")
+        style = ".0f" if (each.gflops or 0) >= 100 else ".3g"
+        speed = _number(each.gflops, style), _number(results.share_of_peak(each), ".0%")
         table.add_row(*map(cell, (*words, *_time(each), *speed, *_costs(each))))
     print_table(table)
     methods: dict[str, dict[str, None]] = {}

@@ -24,10 +24,11 @@ from ..simd.memory import aligned_empty
 from ..simd.microkernel import Extras, multiply
 from ..simd.team import Loop, useful_threads
 from ..simd.vectors import tail
+from .boxes import copy_in, copy_out, fetch, list_lines
 from .patches import (
     Patching,
     Side,
-    copy_box,
+    corner_of,
     cut_into_patches,
     entries,
     find_patches,
@@ -45,7 +46,7 @@ class Correlation:
     def __init__(self, p: Problem, m: Shape, threads: int) -> None:
         self._dtype, self._plan = p.dtype, cut_into_patches(p, m, p.inputs)
         panels, work = self._plan.panels, p.work * entries(p, m) // (p.taps * prod(m))
-        blocks, threads = prod(self._plan.blocks) * p.groups, useful_threads(threads, work)
+        blocks, threads = self._plan.all_blocks * p.groups, useful_threads(threads, work)
         shares = (
             1 if blocks % threads == 0 else min(ceil_div(4 * threads, blocks), panels.per_group)
         )
@@ -56,11 +57,12 @@ class Correlation:
         inputs = transformer(matrices_of(p, m, "inputs"), p.dtype)
         self._steps = inputs, transformer(outputs, p.dtype, is_checked=True), unit, shares
 
-        self._size = panels.total * entries(p, m) * p.inputs * panels.width
+        matrix = p.inputs * panels.width | p.lanes  # an odd number of vectors, as for the buffer
+        self._size = panels.total * entries(p, m) * matrix
         places, taps = np.arange(CHUNK), np.arange(p.taps)[:: -1 if p.axes[0].backward else 1]
         self._filter_steps = (
             transformer(matrices_of(p, m, "filters"), p.dtype),
-            Side(places, panels.width, np.arange(entries(p, m)) * p.inputs * panels.width),
+            Side(places, panels.width, np.arange(entries(p, m)) * matrix),
             Side(places, p.taps * panels.width, taps * panels.width),
         )
         items = panels.total * ceil_div(p.inputs, CHUNK)
@@ -95,9 +97,7 @@ def _transform_filters(worker: int, first: int, stop: int, operands: Any, steps:
         panel, chunk = divmod(item, ceil_div(panels.inputs, CHUNK))
         count, packed = min(CHUNK, panels.inputs - chunk * CHUNK), room[worker]
         pack_panel(packed, w, panels, panel, chunk * CHUNK, count)
-        results = tail(
-            filters, (panel * len(to.cells) * panels.inputs + chunk * CHUNK) * panels.width
-        )
+        results = tail(filters, panel * len(to.cells) * to.cells[1] + chunk * CHUNK * panels.width)
         call(transform, (results, to, packed, at, count, panels.width, packed))
 
 
@@ -105,33 +105,53 @@ def _transform_filters(worker: int, first: int, stop: int, operands: Any, steps:
 def _loop_nest(
     worker: int, first: int, stop: int, operands: Any, plan: Patching, steps: Any
 ) -> None:
-    (y, x, filters, bias, checks, numbers, lists), (forward, back, unit, shares) = operands, steps
-    buffer, places, check, panels = numbers[worker], lists[worker], checks[worker], plan.panels
+    y, x, filters, bias, checks, numbers, lists, all_reads, all_writes = operands
+    (forward, back, unit, shares), panels, (source, target) = (
+        steps,
+        plan.panels,
+        (plan.source, plan.target),
+    )
+    buffer, places, reads, writes = (
+        numbers[worker],
+        lists[worker],
+        all_reads[worker],
+        all_writes[worker],
+    )
     values, sums = tail(buffer, plan.sizes[0]), tail(buffer, plan.sizes[0] + plan.sizes[1])
-    source, target, groups = plan.source, plan.target, panels.total // panels.per_group
     cells, results = (
         Side(places, source.pitch, source.cells),
         Side(places, target.pitch, target.cells),
     )
-    size, zeros = panels.inputs * panels.width, bias[-panels.width :]
+    products, check = len(source.cells), checks[worker]
+    size, zeros = len(filters) // (panels.total * products), bias[-panels.width :]
     for item in range(first, stop):
-        (block, group), share = divmod(item // shares, groups), item % shares
-        corner, count = find_patches(places, plan, block)
+        (group, block), share = divmod(item // shares, plan.all_blocks), item % shares
+        corner, inputs = (
+            corner_of(plan, block),
+            tail(x, group * panels.inputs * source.channel_step),
+        )
+        count = find_patches(places, plan, corner)
         if item == first or share == 0:
-            channels = tail(x, group * panels.inputs * source.channel_step)
-            copy_box(buffer, source.box, channels, source, corner, panels.inputs, True)
+            list_lines(reads, source, corner)
+            copy_in(buffer, inputs, source, reads, panels.inputs)
             call(forward, (values, plan.values, buffer, cells, count, panels.inputs, check))
+        list_lines(writes, target, corner)
+        list_lines(reads, source, corner_of(plan, block + 1))
 
         start = (group * shares + share) * panels.per_group
         for panel in range(start // shares, (start + panels.per_group) // shares):
             _, column, columns = locate(panels, panel)
-            for e in range(len(source.cells)):
-                b = tail(filters, (panel * len(source.cells) + e) * size)
-                extras = Extras(
-                    columns, bias[column:] if e == unit else zeros, b[size : 2 * size], (0, 0, 0)
+            outputs = tail(y, column * target.channel_step)
+            for e in range(products):
+                fetch(outputs, target, writes, columns, e, products)
+                if (panel + 1) % panels.per_group == 0:
+                    fetch(inputs, source, reads, panels.inputs, e, products)
+                b, start_from = (
+                    tail(filters, (panel * products + e) * size),
+                    bias[column:] if e == unit else zeros,
                 )
                 out, a = tail(sums, plan.sums.cells[e]), tail(values, plan.values.cells[e])
+                extras = Extras(columns, start_from, b[size : 2 * size], (0, 0, 0))
                 multiply(plan.kernels, out, plan.rows[:count], a, plan.terms, b, extras)
             call(back, (buffer, results, sums, plan.sums, count, columns, check))
-            planes = tail(y, column * target.channel_step)
-            copy_box(buffer, source.box, planes, target, corner, columns, False)
+            copy_out(buffer, outputs, target, writes, columns)

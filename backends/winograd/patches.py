@@ -19,9 +19,10 @@ from ..numba_direct.problem import Problem, steps_of
 from ..numba_direct.tables import block_shape
 from ..numba_direct.weights import Panels, cut_into_panels
 from ..simd.jit import address, callee, routine
-from ..simd.memory import aligned_empty, clear, copy_matrix, round_up
+from ..simd.memory import aligned_empty, round_up
 from ..simd.microkernel import ENTRY, compile_heights, microkernel
 from ..simd.vectors import lanes, linear_map, load, splat, store, tail
+from .boxes import Image
 from .matrices import Matrix, transforms
 
 MOST_AXES = 3
@@ -37,18 +38,6 @@ class Side(NamedTuple):
     cells: Array
 
 
-class Image(NamedTuple):
-    """An array, and the box of it that a block covers. The axes are the batch and three more."""
-
-    size: Shape
-    steps: Shape
-    channel_step: int
-    before: Shape
-    box: Shape
-    pitch: int  # of a cell in the buffer
-    cells: Array  # the offsets of a patch there
-
-
 class Patching(NamedTuple):
     """What the compiled loop nests know about a layer."""
 
@@ -56,6 +45,7 @@ class Patching(NamedTuple):
     target: Image
     corners: Array  # (patches, 5): where each starts in its block, and as a cell of the buffer
     blocks: Shape  # along each axis
+    all_blocks: int
     panels: Panels
     kernels: Array
     rows: Array  # the microkernel's tables: patches, and input channels
@@ -98,7 +88,9 @@ def cut_into_patches(p: Problem, m: Shape, channels: int) -> Patching:
         ]
         sizes = _four([p.batch, *size], 1), _four([sample, *steps], 0)
         offsets = reduce(np.add.outer, cells).ravel() * pitch
-        return Image(*sizes, channel, _four([0, *before], 0), _four(box, 1), pitch, offsets)
+        return Image(
+            *sizes, channel, _four([0, *before], 0), _four(box, 1), _four(region, 1), pitch, offsets
+        )
 
     before = [(a.taps - 1) * a.dilation - a.before if a.backward else a.before for a in p.axes]
     n = [size + axis.taps - 1 for size, axis in zip(m, p.axes)]
@@ -122,7 +114,18 @@ def cut_into_patches(p: Problem, m: Shape, channels: int) -> Patching:
     kernels = compile_heights(microkernel, p.dtype, panels.width // p.lanes, True, False)
     blocks = tuple(map(ceil_div, target.size, target.box))
     return Patching(
-        source, target, corners, blocks, panels, kernels, rows, terms, values, sums, sizes
+        source,
+        target,
+        corners,
+        blocks,
+        prod(blocks),
+        panels,
+        kernels,
+        rows,
+        terms,
+        values,
+        sums,
+        sizes,
     )
 
 
@@ -167,55 +170,28 @@ def transformer(matrices: tuple[Matrix, ...], dtype: DType, is_checked: bool = F
     return address(callee(transform), numbers, side, numbers, side, 0, 0, numbers)
 
 
-def make_room(plan: Patching, workers: int, extra: int, dtype: DType) -> tuple[Array, Array]:
-    """Return each thread's numbers, and its list of patches."""
-    numbers = aligned_empty((workers, sum(plan.sizes) + extra), dtype)
-    return numbers, np.empty((workers, len(plan.corners) + 16), np.int64)
+def make_room(plan: Patching, workers: int, extra: int, dtype: DType) -> tuple[Array, ...]:
+    """Return each thread's numbers, its list of patches, and those of both images' lines."""
+    lines = [np.empty((workers, prod(image.box[:3]), 4), np.int64) for image in plan[:2]]
+    places = np.empty((workers, len(plan.corners) + 16), np.int64)
+    return aligned_empty((workers, sum(plan.sizes) + extra), dtype), places, *lines
 
 
 @routine
-def find_patches(places: Array, plan: Patching, block: int) -> tuple[Shape, int]:
-    """List a block's patches that start inside the target. Return its corner and their count."""
-    (block, w), box, size = divmod(block, plan.blocks[3]), plan.target.box, plan.target.size
+def corner_of(plan: Patching, block: int) -> Shape:
+    """Return a block's first target."""
+    (block, w), box = divmod(block, plan.blocks[3]), plan.target.box
     (n, d), h = divmod(block // plan.blocks[2], plan.blocks[1]), block % plan.blocks[2]
-    corner, count = (n * box[0], d * box[1], h * box[2], w * box[3]), 0
+    return n * box[0], d * box[1], h * box[2], w * box[3]
+
+
+@routine
+def find_patches(places: Array, plan: Patching, corner: Shape) -> int:
+    """List the patches of a block that start inside the target, and return how many they are."""
+    count = 0
     for t in range(len(plan.corners)):
         places[count], is_inside = plan.corners[t, 4], True
         for i in range(4):
-            is_inside &= corner[i] + plan.corners[t, i] < size[i]
+            is_inside &= corner[i] + plan.corners[t, i] < plan.target.size[i]
         count += is_inside
-    return corner, count
-
-
-@routine
-def copy_box(
-    buffer: Array,
-    region: Shape,
-    array: Array,
-    image: Image,
-    corner: Shape,
-    channels: int,
-    inward: bool,
-) -> None:
-    """Copy a block's box into the buffer, with zeros outside the image, or else back out."""
-    pitch, box, steps, left = image.pitch, image.box, image.steps, corner[3] - image.before[3]
-    for line in range(box[0] * box[1] * box[2]):
-        place = line // (box[1] * box[2]), line // box[2] % box[1], line % box[2]
-        first, stop, offset = max(-left, 0), min(image.size[3] - left, box[3]), 0
-        for i in range(3):
-            at = corner[i] + place[i] - image.before[i]
-            offset += at * steps[i]
-            if not 0 <= at < image.size[i] or first >= stop:
-                first = stop = 0
-        cells = tail(
-            buffer, ((place[0] * region[1] + place[1]) * region[2] + place[2]) * region[3] * pitch
-        )
-        inside, values = tail(cells, first * pitch), tail(array, offset + (left + first) * steps[3])
-        if inward:
-            clear(cells, first * pitch)
-            copy_matrix(inside, pitch, values, steps[3], image.channel_step, stop - first, channels)
-            clear(tail(cells, stop * pitch), (box[3] - stop) * pitch)
-        elif image.channel_step == 1:
-            copy_matrix(values, steps[3], inside, pitch, 1, stop - first, channels)
-        else:
-            copy_matrix(values, image.channel_step, inside, 1, pitch, channels, stop - first)
+    return count

@@ -4,7 +4,6 @@ The sum over patches is again a matrix product for each entry, and as in the dir
 microkernel's two tables change places. Only the total is transformed back.
 """
 
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,11 @@ from ..simd.jit import call, callee
 from ..simd.memory import clear, copy_matrix
 from ..simd.microkernel import Extras, multiply
 from ..simd.vectors import tail
+from .boxes import copy_in, fetch, list_lines
 from .patches import (
     Patching,
     Side,
-    copy_box,
+    corner_of,
     cut_into_patches,
     entries,
     find_patches,
@@ -43,7 +43,7 @@ class WeightGradient:
         channels = min(p.inputs, MOST_CHANNELS)
         self._plan = plan = cut_into_patches(p, m, channels)
         width, parts = plan.panels.width, plan.panels.total * ceil_div(p.inputs, channels)
-        blocks = prod(plan.blocks)
+        blocks = plan.all_blocks
         copies = min(ceil_div(ENOUGH_ITEMS, parts), max(blocks // 4 * 2, 2))
         self._sum = SumOverBlocks(_loop_nest, p, blocks, parts, copies, threads)
         totals = table_and_side(channels, width, 0, entries(p, m), p.lanes)[1]
@@ -66,7 +66,7 @@ def _loop_nest(
     worker: int, first: int, stop: int, operands: Any, plan: Patching, steps: Any
 ) -> None:
     (copies, x, dy, first_block, blocks), panels = operands, plan.panels
-    numbers, lists, forward, spread, back, by_entry, by_tap = steps
+    numbers, lists, x_lines, dy_lines, forward, spread, back, by_entry, by_tap = steps
     buffer, places, source, target = numbers[worker], lists[worker], plan.source, plan.target
     values, upstream = tail(buffer, plan.sizes[0]), tail(buffer, plan.sizes[0] + plan.sizes[1])
     totals, parts = tail(upstream, plan.sizes[2]), ceil_div(panels.inputs, len(plan.terms))
@@ -82,15 +82,22 @@ def _loop_nest(
         )
         inputs = tail(x, (group * panels.inputs + channel) * source.channel_step)
         planes = tail(dy, column * target.channel_step)
-        clear(totals, len(totals))
+        first_of_copy = first_block + copy * blocks // len(copies)
+        list_lines(x_lines[worker], source, corner_of(plan, first_of_copy))
+        list_lines(dy_lines[worker], target, corner_of(plan, first_of_copy))
 
-        for block in range(copy * blocks // len(copies), (copy + 1) * blocks // len(copies)):
-            corner, count = find_patches(places, plan, first_block + block)
-            copy_box(buffer, source.box, inputs, source, corner, len(terms), True)
+        clear(totals, len(totals))
+        for block in range(first_of_copy, first_block + (copy + 1) * blocks // len(copies)):
+            count = find_patches(places, plan, corner_of(plan, block))
+            copy_in(buffer, inputs, source, x_lines[worker], len(terms))
             call(forward, (values, plan.values, buffer, cells, count, len(terms), buffer))
-            copy_box(buffer, source.box, planes, target, corner, columns, True)
+            copy_in(buffer, planes, target, dy_lines[worker], columns)
             call(spread, (upstream, plan.sums, buffer, results, count, columns, buffer))
+            list_lines(x_lines[worker], source, corner_of(plan, block + 1))
+            list_lines(dy_lines[worker], target, corner_of(plan, block + 1))
             for e in range(len(source.cells)):
+                fetch(inputs, source, x_lines[worker], len(terms), e, len(source.cells))
+                fetch(planes, target, dy_lines[worker], columns, e, len(source.cells))
                 out, a = tail(totals, by_entry.cells[e]), tail(values, plan.values.cells[e])
                 extras = Extras(columns, out[:0], out[by_entry.cells[1] :], (0, 0, 0))
                 b = tail(upstream, plan.sums.cells[e])

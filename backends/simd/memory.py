@@ -80,11 +80,15 @@ def copy_matrix(
                 numbers = load_up_to(source, r * row_step + c, columns - c)
                 store_up_to(target, r * pitch + c, columns - c, numbers)
         return
-    for i in range(0, min(rows, columns), n):
+    # Rows a multiple of 2 kB apart share a set of the cache, which holds only 8 or 12 of them.
+    is_crowded = n > 8 and pitch * target.itemsize % 2048 == 0 and rows < columns
+    for i in range(0, min(rows, columns), 8 if is_crowded else n):
         for j in range(0, max(rows, columns), n):  # few long streams, not many short ones
             r, c = (i, j) if rows < columns else (j, i)
             to, square = tail(target, r * pitch + c), tail(source, r + c * column_step)
-            if r + n <= rows and c + n <= columns:  # then it needs no masks
+            if is_crowded and r + 8 <= rows and c + n <= columns:
+                _transpose_square(to, pitch, square, column_step, 8, n)
+            elif r + n <= rows and c + n <= columns:  # then it needs no masks
                 _transpose_square(to, pitch, square, column_step, n, n)
             else:
                 _transpose_square(to, pitch, square, column_step, rows - r, columns - c)

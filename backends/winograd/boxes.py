@@ -2,12 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from convref.dtypes import Array
 from convref.geometry import Shape
 
-from ..simd.jit import routine
+from ..simd.jit import inline, routine
 from ..simd.memory import clear, copy_matrix
 from ..simd.vectors import lanes, prefetch, tail
+
+# A line's cells in the buffer; which of those lie inside the image; and the offset of the first.
+LINE = np.dtype([(name, np.int64) for name in ("start", "length", "first", "count", "offset")])
 
 
 class Image(NamedTuple):
@@ -16,59 +21,67 @@ class Image(NamedTuple):
     size: Shape
     steps: Shape
     channel_step: int
+    is_far: bool  # whether its boxes must be prefetched
     before: Shape
     box: Shape
-    region: Shape  # the buffer's own size
     pitch: int  # of a cell in the buffer
-    cells: Array  # the offsets of a patch there
+    starts: Array  # the first cell of each patch there
+    cells: Array  # and the offsets of all its cells
 
 
 @routine
 def list_lines(lines: Array, image: Image, corner: Shape) -> None:
-    """For each line of a box: where it starts in the buffer, and which cells the image has, where."""
-    box, region, left = image.box, image.region, corner[3] - image.before[3]
-    for line in range(len(lines)):
-        place = line // (box[1] * box[2]), line // box[2] % box[1], line % box[2]
+    """List a box's lines. One that carries on from the last is joined to it, and left empty."""
+    box, left, last = image.box, corner[3] - image.before[3], lines[0]
+    for number, line in enumerate(lines):
+        place = number // (box[1] * box[2]), number // box[2] % box[1], number % box[2]
         first, stop, offset = max(-left, 0), min(image.size[3] - left, box[3]), 0
         for i in range(3):
             at = corner[i] + place[i] - image.before[i]
             offset += at * image.steps[i]
             if not 0 <= at < image.size[i] or first >= stop:
                 first = stop = 0
-        lines[line, 0] = ((place[0] * region[1] + place[1]) * region[2] + place[2]) * region[3]
-        lines[line, 1], lines[line, 2] = first, stop - first
-        lines[line, 3] = offset + (left + first) * image.steps[3]
+        line.start, line.length, line.first, line.count = (
+            number * box[3],
+            box[3],
+            first,
+            stop - first,
+        )
+        line.offset = offset + (left + first) * image.steps[3]
+        are_full = number > 0 and last.count + line.count == last.length + line.length
+        if are_full and line.offset == last.offset + last.count * image.steps[3]:
+            last.length = last.count = last.count + line.count
+            line.length = line.count = 0
+        else:
+            last = line
 
 
 @routine
 def copy_in(buffer: Array, array: Array, image: Image, lines: Array, channels: int) -> None:
     """Fill the buffer, with zeros outside the image."""
     pitch, steps = image.pitch, (image.steps[3], image.channel_step)
-    for start, first, count, offset in lines:
-        inside = tail(buffer, (start + first) * pitch)
-        clear(tail(buffer, start * pitch), first * pitch)
-        copy_matrix(inside, pitch, tail(array, offset), *steps, count, channels)
-        clear(tail(inside, count * pitch), (image.box[3] - first - count) * pitch)
+    for line in lines:
+        inside = tail(buffer, (line.start + line.first) * pitch)
+        clear(tail(buffer, line.start * pitch), line.first * pitch)
+        copy_matrix(inside, pitch, tail(array, line.offset), *steps, line.count, channels)
+        clear(tail(inside, line.count * pitch), (line.length - line.first - line.count) * pitch)
 
 
 @routine
 def copy_out(buffer: Array, array: Array, image: Image, lines: Array, channels: int) -> None:
     """Store the buffer's cells that are inside the image."""
-    for start, _, count, offset in lines:
-        target, cells = tail(array, offset), tail(buffer, start * image.pitch)
+    for line in lines:
+        target, cells = tail(array, line.offset), tail(buffer, line.start * image.pitch)
         if image.channel_step == 1:
-            copy_matrix(target, image.steps[3], cells, image.pitch, 1, count, channels)
+            copy_matrix(target, image.steps[3], cells, image.pitch, 1, line.count, channels)
         else:
-            copy_matrix(target, image.channel_step, cells, 1, image.pitch, channels, count)
+            copy_matrix(target, image.channel_step, cells, 1, image.pitch, channels, line.count)
 
 
-@routine
+@inline
 def fetch(array: Array, image: Image, lines: Array, channels: int, part: int, parts: int) -> None:
-    """Prefetch one part of a box. The parts are spread between the products, which hide the wait."""
-    for line in range(len(lines)):
-        runs, length, step = channels, lines[line, 2], image.channel_step
-        if step == 1:
-            runs, length, step = length, runs, image.steps[3]
-        for run in range(part, runs if length else 0, parts):
-            for i in range(0, length, lanes(array)):
-                prefetch(array, lines[line, 3] + run * step + i)
+    """Prefetch a part of a box's channels. Spread between the products, that costs no waiting."""
+    for channel in range(part, channels * image.is_far, parts):
+        for line in lines:
+            for i in range(0, line.count, lanes(array)):
+                prefetch(array, channel * image.channel_step + line.offset + i)

@@ -19,8 +19,7 @@ from ..numba_direct.axes import Axis
 from ..numba_direct.problem import Problem, plain_problem, pose, speed
 from ..numba_direct.weights import cut_into_panels
 from .matrices import POINTS, growth
-from .patches import MOST_AXES, block_of, entries
-from .weight_gradient import MOST_CHANNELS
+from .patches import MOST_AXES, block_of, channels_at_once, entries
 
 Task = Literal["y", "prepared", "dx", "dw"]
 
@@ -66,11 +65,8 @@ def _direct_cost(p: Problem, task: Task) -> float:
 
 
 def _cost(p: Problem, m: Shape, task: Task) -> float:
-    panels, channels = (
-        cut_into_panels(p),
-        min(p.inputs, MOST_CHANNELS) if task == "dw" else p.inputs,
-    )
-    box, region = block_of(p, m, channels)
+    panels, channels = cut_into_panels(p), channels_at_once(p, task == "dw")
+    box, region = block_of(p, m, task == "dw")
     filters = entries(p, m) * p.inputs * panels.total * panels.width
     w = p.groups * p.outputs * p.inputs * p.taps
     room = {"prepared": 4 * w + SPARE_NUMBERS, "dw": inf}.get(task, w + SPARE_NUMBERS)

@@ -44,9 +44,9 @@ class Correlation:
     """The plan of one problem with patches of m targets along each axis."""
 
     def __init__(self, p: Problem, m: Shape, threads: int) -> None:
-        self._dtype, self._plan = p.dtype, cut_into_patches(p, m, p.inputs)
+        self._dtype, self._plan = p.dtype, cut_into_patches(p, m)
         panels, work = self._plan.panels, p.work * entries(p, m) // (p.taps * prod(m))
-        blocks, threads = self._plan.all_blocks * p.groups, useful_threads(threads, work)
+        blocks, threads = self._plan.blocks * p.groups, useful_threads(threads, work)
         shares = (
             1 if blocks % threads == 0 else min(ceil_div(4 * threads, blocks), panels.per_group)
         )
@@ -82,7 +82,7 @@ class Correlation:
         """Fill the target, and return whether it is all finite. The bias has zeros after it."""
         room = make_room(self._plan, self._loop.workers, 0, source.dtype)
         checks = np.zeros((self._loop.workers, 64), source.dtype)
-        self._loop((target, source, filters, bias, checks, *room), self._plan, self._steps)
+        self._loop((target, source, filters, bias, checks, room), self._plan, self._steps)
         return not checks.any()
 
 
@@ -102,40 +102,23 @@ def _transform_filters(worker: int, first: int, stop: int, operands: Any, steps:
 
 
 @callee
-def _loop_nest(
-    worker: int, first: int, stop: int, operands: Any, plan: Patching, steps: Any
-) -> None:
-    y, x, filters, bias, checks, numbers, lists, all_reads, all_writes = operands
-    (forward, back, unit, shares), panels, (source, target) = (
-        steps,
-        plan.panels,
-        (plan.source, plan.target),
-    )
-    buffer, places, reads, writes = (
-        numbers[worker],
-        lists[worker],
-        all_reads[worker],
-        all_writes[worker],
-    )
+def _loop_nest(worker: int, first: int, stop: int, arrays: Any, plan: Patching, steps: Any) -> None:
+    (y, x, filters, bias, checks, room), (forward, back, unit, shares) = arrays, steps
+    source, target, panels, products = plan.source, plan.target, plan.panels, len(plan.sums.cells)
+    buffer, places, check = room.numbers[worker], room.places[worker], checks[worker]
     values, sums = tail(buffer, plan.sizes[0]), tail(buffer, plan.sizes[0] + plan.sizes[1])
-    cells, results = (
-        Side(places, source.pitch, source.cells),
-        Side(places, target.pitch, target.cells),
-    )
-    products, check = len(source.cells), checks[worker]
-    size, zeros = len(filters) // (panels.total * products), bias[-panels.width :]
+    cells, reads = Side(places[0], source.pitch, source.cells), room.reads[worker]
+    results, writes = Side(places[1], target.pitch, target.cells), room.writes[worker]
+    size = len(filters) // (panels.total * products)
     for item in range(first, stop):
-        (group, block), share = divmod(item // shares, plan.all_blocks), item % shares
-        corner, inputs = (
-            corner_of(plan, block),
-            tail(x, group * panels.inputs * source.channel_step),
-        )
-        count = find_patches(places, plan, corner)
+        (group, block), share = divmod(item // shares, plan.blocks), item % shares
+        inputs = tail(x, group * panels.inputs * source.channel_step)
+        count = find_patches(places, plan, corner_of(plan, block))
         if item == first or share == 0:
-            list_lines(reads, source, corner)
+            list_lines(reads, source, corner_of(plan, block))
             copy_in(buffer, inputs, source, reads, panels.inputs)
             call(forward, (values, plan.values, buffer, cells, count, panels.inputs, check))
-        list_lines(writes, target, corner)
+        list_lines(writes, target, corner_of(plan, block))
         list_lines(reads, source, corner_of(plan, block + 1))
 
         start = (group * shares + share) * panels.per_group
@@ -146,12 +129,10 @@ def _loop_nest(
                 fetch(outputs, target, writes, columns, e, products)
                 if (panel + 1) % panels.per_group == 0:
                     fetch(inputs, source, reads, panels.inputs, e, products)
-                b, start_from = (
-                    tail(filters, (panel * products + e) * size),
-                    bias[column:] if e == unit else zeros,
-                )
                 out, a = tail(sums, plan.sums.cells[e]), tail(values, plan.values.cells[e])
-                extras = Extras(columns, start_from, b[size : 2 * size], (0, 0, 0))
+                b = tail(filters, (panel * products + e) * size)
+                offsets = bias[column if e == unit else -panels.width :]
+                extras = Extras(columns, offsets, b[size : 2 * size], (0, 0, 0))
                 multiply(plan.kernels, out, plan.rows[:count], a, plan.terms, b, extras)
             call(back, (buffer, results, sums, plan.sums, count, columns, check))
             copy_out(buffer, outputs, target, writes, columns)

@@ -22,11 +22,13 @@ from ..simd.jit import address, callee, routine
 from ..simd.memory import aligned_empty, round_up
 from ..simd.microkernel import ENTRY, compile_heights, microkernel
 from ..simd.vectors import lanes, linear_map, load, splat, store, tail
-from .boxes import Image
+from .boxes import LINE, Image
 from .matrices import Matrix, transforms
 
 MOST_AXES = 3
-FEWEST_PATCHES, MOST_PATCHES = 32, 96  # in a block. It must repay reading the filters.
+FEWEST_PATCHES, MOST_PATCHES = 32, 96  # in a block. It must repay reading the filters, or dw.
+CHANNELS_OF_DW = 128  # so that their totals stay in cache
+CACHED_BYTES = 2**24  # the processor itself fetches the planes of a smaller image in time
 ENTRIES_BYTES = 2**19  # of a block, so that they stay in the level 2 cache
 
 
@@ -43,9 +45,9 @@ class Patching(NamedTuple):
 
     source: Image
     target: Image
-    corners: Array  # (patches, 5): where each starts in its block, and as a cell of the buffer
-    blocks: Shape  # along each axis
-    all_blocks: int
+    corners: Array  # (patches, 4): where each starts in its block
+    counts: Shape  # of blocks along each axis
+    blocks: int
     panels: Panels
     kernels: Array
     rows: Array  # the microkernel's tables: patches, and input channels
@@ -55,12 +57,17 @@ class Patching(NamedTuple):
     sizes: Shape  # of the buffer, `values` and `sums`
 
 
-def block_of(p: Problem, m: Shape, channels: int) -> tuple[list[int], list[int]]:
+def channels_at_once(p: Problem, for_dw: bool) -> int:
+    """Return the input channels that one item of work transforms."""
+    return min(p.inputs, CHANNELS_OF_DW) if for_dw else p.inputs
+
+
+def block_of(p: Problem, m: Shape, for_dw: bool) -> tuple[list[int], list[int]]:
     """Return the targets along each axis of a block, and its sources. The batch comes first."""
     # With dilation d, d patches interleave, and together they cover m · d targets.
     spans = [1, *[size * axis.dilation for size, axis in zip(m, p.axes)]]
-    per_patch = entries(p, m) * (channels + cut_into_panels(p).width) * p.dtype.itemsize
-    patches = min(max(ENTRIES_BYTES // per_patch, FEWEST_PATCHES), MOST_PATCHES)
+    per_patch = entries(p, m) * (p.inputs + cut_into_panels(p).width) * p.dtype.itemsize
+    patches = min(max(ENTRIES_BYTES // per_patch, FEWEST_PATCHES * (1 + for_dw)), MOST_PATCHES)
     counts = list(map(ceil_div, [p.batch, *[axis.targets for axis in p.axes]], spans))
     shape = block_shape(counts, patches // prod(axis.dilation for axis in p.axes))
     box, halo = (
@@ -75,57 +82,56 @@ def entries(p: Problem, m: Shape) -> int:
     return prod(size + axis.taps - 1 for size, axis in zip(m, p.axes))
 
 
-def cut_into_patches(p: Problem, m: Shape, channels: int) -> Patching:
-    """Plan patches of m targets along each axis, for so many input channels at a time."""
-    panels, (box, region) = cut_into_panels(p), block_of(p, m, channels)
-    # An odd number of vectors spreads the cells over the cache's sets.
-    pitch, cell_steps = round_up(channels, p.lanes) | p.lanes, steps_of((1, 1, *region), False)[2:]
-
-    def image(channels: int, size: Any, before: Any, box: Any, patch: Any, pitch: int) -> Image:
-        sample, channel, *steps = steps_of((p.batch, p.groups * channels, *size), p.source_last)
-        cells = [
-            np.arange(n) * a.dilation * step for n, a, step in zip(patch, p.axes, cell_steps[1:])
-        ]
-        sizes = _four([p.batch, *size], 1), _four([sample, *steps], 0)
-        offsets = reduce(np.add.outer, cells).ravel() * pitch
-        return Image(
-            *sizes, channel, _four([0, *before], 0), _four(box, 1), _four(region, 1), pitch, offsets
-        )
-
-    before = [(a.taps - 1) * a.dilation - a.before if a.backward else a.before for a in p.axes]
-    n = [size + axis.taps - 1 for size, axis in zip(m, p.axes)]
-    source = image(p.inputs, [a.sources for a in p.axes], before, region, n, pitch)
-    target = image(
-        p.outputs, [a.targets for a in p.axes], [0] * len(m), box, m, panels.width | p.lanes
-    )
+def cut_into_patches(p: Problem, m: Shape, for_dw: bool = False) -> Patching:
+    """Plan patches of m targets along each axis."""
+    panels, (box, region) = cut_into_panels(p), block_of(p, m, for_dw)
+    channels, products = channels_at_once(p, for_dw), entries(p, m)
     starts = [
         [cell for cell in range(length) if cell % (size * axis.dilation) < axis.dilation]
         for length, size, axis in zip(box[1:], m, p.axes)
     ]
-    corners = np.array(
-        [[*_four(c, 0), np.dot(c, cell_steps)] for c in product(range(box[0]), *starts)]
-    )
+    corners = np.array([_four(corner, 0) for corner in product(range(box[0]), *starts)])
+    source = _image(p, m, region, corners, channels, is_source=True)
+    target = _image(p, m, box, corners, panels.width, is_source=False)
+    counts = tuple(map(ceil_div, target.size, target.box))
 
-    rows, values = table_and_side(len(corners), pitch, panels.width, prod(n), p.lanes)
-    sums = table_and_side(len(corners), panels.width, 0, prod(n), p.lanes)[1]
-    terms = table_and_side(channels, 1, panels.width, 1, 1)[0]
-    buffer = max(prod(region) * max(pitch, target.pitch), channels * p.taps * panels.width)
-    sizes = buffer, *[int(side.cells[1]) * prod(n) for side in (values, sums)]
+    rows, values = table_and_side(len(corners), source.pitch, panels.width, products, p.lanes)
+    _, sums = table_and_side(len(corners), panels.width, 0, products, p.lanes)
+    terms, _ = table_and_side(channels, 1, panels.width, 0, 0)
     kernels = compile_heights(microkernel, p.dtype, panels.width // p.lanes, True, False)
-    blocks = tuple(map(ceil_div, target.size, target.box))
-    return Patching(
-        source,
-        target,
-        corners,
-        blocks,
-        prod(blocks),
-        panels,
-        kernels,
-        rows,
-        terms,
-        values,
-        sums,
-        sizes,
+    buffer = max(
+        prod(region) * source.pitch, prod(box) * target.pitch, channels * p.taps * panels.width
+    )
+    sizes = buffer, *[int(side.cells[1]) * products for side in (values, sums)]
+    images = source, target, corners, counts, prod(counts)
+    return Patching(*images, panels, kernels, rows, terms, values, sums, sizes)
+
+
+def _image(
+    p: Problem, m: Shape, box: list[int], corners: Array, channels: int, is_source: bool
+) -> Image:
+    halos = [(axis.taps - 1) * is_source for axis in p.axes]
+    before = [
+        halo * a.dilation - a.before if a.backward else a.before for halo, a in zip(halos, p.axes)
+    ]
+    size = [axis.sources if is_source else axis.targets for axis in p.axes]
+    shape = (p.batch, p.groups * (p.inputs if is_source else p.outputs), *size)
+    sample, channel, *steps = steps_of(shape, p.source_last)
+    layout = _four([p.batch, *size], 1), _four([sample, *steps], 0), channel
+    is_far = channel > 1 and prod(shape) * p.dtype.itemsize > CACHED_BYTES
+
+    # An odd number of vectors spreads the cells over the cache's sets.
+    pitch, cell_steps = round_up(channels, p.lanes) | p.lanes, steps_of((1, 1, *box), False)[2:]
+    axes = zip(m, halos, p.axes, cell_steps[1:])
+    cells = [np.arange(n + halo) * axis.dilation * step * pitch for n, halo, axis, step in axes]
+    patches = corners @ _four(cell_steps, 0), reduce(np.add.outer, cells).ravel()
+    return Image(
+        *layout,
+        is_far,
+        _four([0, *before] if is_source else [0], 0),
+        _four(box, 1),
+        pitch,
+        *patches,
     )
 
 
@@ -170,18 +176,27 @@ def transformer(matrices: tuple[Matrix, ...], dtype: DType, is_checked: bool = F
     return address(callee(transform), numbers, side, numbers, side, 0, 0, numbers)
 
 
-def make_room(plan: Patching, workers: int, extra: int, dtype: DType) -> tuple[Array, ...]:
-    """Return each thread's numbers, its list of patches, and those of both images' lines."""
-    lines = [np.empty((workers, prod(image.box[:3]), 4), np.int64) for image in plan[:2]]
-    places = np.empty((workers, len(plan.corners) + 16), np.int64)
-    return aligned_empty((workers, sum(plan.sizes) + extra), dtype), places, *lines
+class Room(NamedTuple):
+    """Each thread's scratch."""
+
+    numbers: Array  # the buffer, `values`, `sums`, and whatever else was asked for
+    places: Array  # (threads, 2, patches): a block's patches in the source's and target's buffer
+    reads: Array  # the lines of the source's box
+    writes: Array  # and of the target's
+
+
+def make_room(plan: Patching, workers: int, extra: int, dtype: DType) -> Room:
+    """Allocate the scratch of one call."""
+    lines = [np.empty((workers, prod(image.box[:3])), LINE) for image in (plan.source, plan.target)]
+    places = np.empty((workers, 2, len(plan.corners)), np.int64)
+    return Room(aligned_empty((workers, sum(plan.sizes) + extra), dtype), places, *lines)
 
 
 @routine
 def corner_of(plan: Patching, block: int) -> Shape:
     """Return a block's first target."""
-    (block, w), box = divmod(block, plan.blocks[3]), plan.target.box
-    (n, d), h = divmod(block // plan.blocks[2], plan.blocks[1]), block % plan.blocks[2]
+    (block, w), box = divmod(block, plan.counts[3]), plan.target.box
+    (n, d), h = divmod(block // plan.counts[2], plan.counts[1]), block % plan.counts[2]
     return n * box[0], d * box[1], h * box[2], w * box[3]
 
 
@@ -190,7 +205,8 @@ def find_patches(places: Array, plan: Patching, corner: Shape) -> int:
     """List the patches of a block that start inside the target, and return how many they are."""
     count = 0
     for t in range(len(plan.corners)):
-        places[count], is_inside = plan.corners[t, 4], True
+        places[0, count], places[1, count] = plan.source.starts[t], plan.target.starts[t]
+        is_inside = True
         for i in range(4):
             is_inside &= corner[i] + plan.corners[t, i] < plan.target.size[i]
         count += is_inside

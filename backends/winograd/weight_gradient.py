@@ -32,7 +32,6 @@ from .patches import (
     transformer,
 )
 
-MOST_CHANNELS = 128  # inputs in one item of work, whose totals should stay in cache
 ENOUGH_ITEMS = 8
 
 
@@ -40,10 +39,10 @@ class WeightGradient:
     """The plan of one weight gradient. Call it with flat x and dy, for a flat dw."""
 
     def __init__(self, p: Problem, m: Shape, threads: int) -> None:
-        channels = min(p.inputs, MOST_CHANNELS)
-        self._plan = plan = cut_into_patches(p, m, channels)
+        self._plan = plan = cut_into_patches(p, m, for_dw=True)
+        channels = len(plan.terms)
         width, parts = plan.panels.width, plan.panels.total * ceil_div(p.inputs, channels)
-        blocks = plan.all_blocks
+        blocks = plan.blocks
         copies = min(ceil_div(ENOUGH_ITEMS, parts), max(blocks // 4 * 2, 2))
         self._sum = SumOverBlocks(_loop_nest, p, blocks, parts, copies, threads)
         totals = table_and_side(channels, width, 0, entries(p, m), p.lanes)[1]
@@ -58,49 +57,46 @@ class WeightGradient:
 
     def __call__(self, x: Array, dy: Array) -> Array:
         room = make_room(self._plan, self._sum.loop.workers, self._extra, x.dtype)
-        return self._sum(x, dy, self._plan, (*room, *self._steps))
+        return self._sum(x, dy, self._plan, (room, *self._steps))
 
 
 @callee
-def _loop_nest(
-    worker: int, first: int, stop: int, operands: Any, plan: Patching, steps: Any
-) -> None:
-    (copies, x, dy, first_block, blocks), panels = operands, plan.panels
-    numbers, lists, x_lines, dy_lines, forward, spread, back, by_entry, by_tap = steps
-    buffer, places, source, target = numbers[worker], lists[worker], plan.source, plan.target
+def _loop_nest(worker: int, first: int, stop: int, arrays: Any, plan: Patching, steps: Any) -> None:
+    copies, x, dy, first_block, blocks = arrays
+    room, forward, spread, back, by_entry, by_tap = steps
+    source, target, panels, products = plan.source, plan.target, plan.panels, len(plan.sums.cells)
+    buffer, places = room.numbers[worker], room.places[worker]
     values, upstream = tail(buffer, plan.sizes[0]), tail(buffer, plan.sizes[0] + plan.sizes[1])
+    cells, x_lines = Side(places[0], source.pitch, source.cells), room.reads[worker]
+    results, dy_lines = Side(places[1], target.pitch, target.cells), room.writes[worker]
     totals, parts = tail(upstream, plan.sizes[2]), ceil_div(panels.inputs, len(plan.terms))
-    cells, results = (
-        Side(places, source.pitch, source.cells),
-        Side(places, target.pitch, target.cells),
-    )
     for item in range(first, stop):
         (copy, panel), channel = divmod(item // parts, panels.total), item % parts * len(plan.terms)
-        (group, column, columns), terms = (
-            locate(panels, panel),
+        group, column, columns = locate(panels, panel)
+        terms, planes = (
             plan.terms[: panels.inputs - channel],
+            tail(dy, column * target.channel_step),
         )
         inputs = tail(x, (group * panels.inputs + channel) * source.channel_step)
-        planes = tail(dy, column * target.channel_step)
-        first_of_copy = first_block + copy * blocks // len(copies)
-        list_lines(x_lines[worker], source, corner_of(plan, first_of_copy))
-        list_lines(dy_lines[worker], target, corner_of(plan, first_of_copy))
-
+        start = first_block + copy * blocks // len(copies)
+        list_lines(x_lines, source, corner_of(plan, start))
+        list_lines(dy_lines, target, corner_of(plan, start))
         clear(totals, len(totals))
-        for block in range(first_of_copy, first_block + (copy + 1) * blocks // len(copies)):
+
+        for block in range(start, first_block + (copy + 1) * blocks // len(copies)):
             count = find_patches(places, plan, corner_of(plan, block))
-            copy_in(buffer, inputs, source, x_lines[worker], len(terms))
+            copy_in(buffer, inputs, source, x_lines, len(terms))
             call(forward, (values, plan.values, buffer, cells, count, len(terms), buffer))
-            copy_in(buffer, planes, target, dy_lines[worker], columns)
+            copy_in(buffer, planes, target, dy_lines, columns)
             call(spread, (upstream, plan.sums, buffer, results, count, columns, buffer))
-            list_lines(x_lines[worker], source, corner_of(plan, block + 1))
-            list_lines(dy_lines[worker], target, corner_of(plan, block + 1))
-            for e in range(len(source.cells)):
-                fetch(inputs, source, x_lines[worker], len(terms), e, len(source.cells))
-                fetch(planes, target, dy_lines[worker], columns, e, len(source.cells))
+            list_lines(x_lines, source, corner_of(plan, block + 1))
+            list_lines(dy_lines, target, corner_of(plan, block + 1))
+            for e in range(products):
+                fetch(inputs, source, x_lines, len(terms), e, products)
+                fetch(planes, target, dy_lines, columns, e, products)
                 out, a = tail(totals, by_entry.cells[e]), tail(values, plan.values.cells[e])
-                extras = Extras(columns, out[:0], out[by_entry.cells[1] :], (0, 0, 0))
                 b = tail(upstream, plan.sums.cells[e])
+                extras = Extras(columns, out[:0], out[by_entry.cells[1] :], (0, 0, 0))
                 multiply(plan.kernels, out, terms, a, plan.rows[:count], b, extras)
 
         call(back, (buffer, by_tap, totals, by_entry, len(terms), columns, buffer))

@@ -28,11 +28,11 @@ MOST_ENTRIES = 128
 SPARE_NUMBERS = 3 * 2**20  # of scratch, for the transformed filters and again for a block
 SHARE_TO_WIN = 0.85  # of the direct kernel's cost, since both are estimates
 
-ENTRY_COST = 9  # of transforming, for each entry
-CELL_COST = 16  # of copying to or from the buffer
+ENTRY_COST = 7  # of transforming, for each entry
+CELL_COST = 10  # of copying to or from the buffer
 READ_COST, WRITE_COST = 10, 24  # of filters that are not in cache
-CALL_COST = 100_000
-TILE_COST = 12  # of starting and ending one vector of sums
+CALL_COST = 60_000
+TILE_COST = 6  # of starting and ending one vector of sums
 
 
 @lru_cache(maxsize=1024)
@@ -59,6 +59,8 @@ def patch_size(g: Geometry, task: Task) -> Shape | None:
 def _direct_cost(p: Problem, task: Task) -> float:
     terms = prod(sum(each.size * len(each.taps) for each in axis.classes()) for axis in p.axes)
     pairs = p.groups * p.inputs * p.outputs / p.lanes
+    if p.method == "rows":  # whose speed varies more, so give it the benefit of the doubt
+        pairs *= 0.75
     return pairs * (
         p.batch * terms / speed(p, p.method) + p.taps * (task != "prepared") * READ_COST
     )

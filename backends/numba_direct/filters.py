@@ -17,12 +17,22 @@ from convref.geometry import Pads, Shape, ceil_div, repeated_cells
 
 from ..simd.host import REGISTERS, lane_count
 from ..simd.jit import callee, inline, routine
-from ..simd.memory import aligned_empty, round_up, store_up_to
+from ..simd.memory import aligned_empty, round_up
 from ..simd.team import Loop
-from ..simd.vectors import broadcast, lanes, load, registers, splat, tail
+from ..simd.vectors import (
+    broadcast,
+    lanes,
+    load,
+    prefetch,
+    registers,
+    splat,
+    store,
+    store_first,
+    tail,
+)
 
 HEIGHT = REGISTERS * 3 // 8  # of a tile. As many registers again hold its cells.
-BLOCK_ROWS, BLOCK_NUMBERS = 24, 2**15
+BLOCK_ROWS, BLOCK_WIDTH, BLOCK_NUMBERS = 24, 2**13, 2**17
 MOST_FOLDED = 16  # channels; more are a row of their own
 MOST_NUMBERS = 2**21  # in a block with its border
 DTYPES = tuple(map(np.dtype, ("uint8", "uint16", "int16", "float32", "float64")))
@@ -94,7 +104,8 @@ def _plan(
         min(round_up(max(BLOCK_ROWS, 2 * high), HEIGHT), target[0]),
     )
     width = min(
-        round_up(max(BLOCK_NUMBERS // height, 4 * wide * channels), fold), round_up(target[1], fold)
+        round_up(max(min(BLOCK_NUMBERS // height, BLOCK_WIDTH), 4 * wide * channels), fold),
+        round_up(target[1], fold),
     )
     pitch = round_up(width + (wide - 1) * channels, n) | n
     if (height + high + 2 * HEIGHT) * pitch > MOST_NUMBERS or (height + high) * fold > 8 * prod(
@@ -165,6 +176,7 @@ def _slide(
 ) -> None:
     """Fill a tile's rows of a length, up to an end. Tap k is k // wide down, and k % wide along."""
     sums, window = registers(cells), registers(cells)
+    ahead = 2 * HEIGHT * out_pitch if length == pitch else 4 * lanes(out)  # folded, or not
     for c in range(0, length, lanes(cells)):
         for r in range(HEIGHT):
             sums[r] = splat(cells, 0)
@@ -180,8 +192,14 @@ def _slide(
                     window[r] = window[r + 1] if r + 1 < HEIGHT else load(cells, at)
                     sums[r] += weight * window[r]
                 k, at = k + wide, at + pitch
+        is_whole = c + lanes(out) <= min(length, end - (HEIGHT - 1) * out_pitch)
         for r in range(HEIGHT):
-            store_up_to(out, r * out_pitch + c, min(length, end - r * out_pitch) - c, sums[r])
+            at = r * out_pitch + c
+            prefetch(out, at + ahead)
+            if is_whole:
+                store(out, at, sums[r])
+            else:
+                store_first(out, at, min(length - c, end - at), sums[r])
 
 
 @inline

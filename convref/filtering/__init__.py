@@ -19,6 +19,8 @@ from .separable import passes
 # More trailing values than this fill SIMD vectors as an axis of their own, and need no dilation.
 MAX_FOLDED = 64
 
+FEWEST_TERMS = 2**22  # in all the sums, to repay looking for a kernel's factors
+
 SCIPY_MODES = {"mirror": "reflect", "nearest": "edge", "constant": "zeros"}
 
 
@@ -65,7 +67,8 @@ def apply_filter(
     check_size("the padded data", bordered_shape(shape, border), compute)
     taps = np.ascontiguousarray(taps, compute)
     sizes = [size - count + 1 for size, count in zip(bordered_shape(shape, border), taps.shape)]
-    result, kernels = np.empty(sizes, dtype), passes(taps)
+    result = np.empty(sizes, dtype)
+    kernels = passes(taps) if result.size * taps.size >= FEWEST_TERMS else [taps]
     if not values.array.size:
         result.fill(0)
     elif not be.filter_into(result, values.array, kernels, border, padding_mode):

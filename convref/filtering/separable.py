@@ -6,7 +6,7 @@ import numpy as np
 
 from ..dtypes import Array
 
-FEWEST_SAVED = 12  # terms, to repay a second pass. They also make room in the bound for `MISMATCH`.
+FEWEST_SAVED = 20  # terms, to repay a second pass. They also make room in the bound for `MISMATCH`.
 MISMATCH = 8  # roundings between a weight and the product of its factors
 LARGEST = 2.0**16  # of Σ|w|, by which a later pass may magnify the underflow of an earlier one
 
@@ -14,8 +14,8 @@ LARGEST = 2.0**16  # of Σ|w|, by which a later pass may magnify the underflow o
 def passes(taps: Array) -> list[Array]:
     """Return kernels of the same rank that, one after the other, do what this one does.
 
-    >>> [each.shape for each in passes(np.outer([1.0, 4, 6, 4, 1], [1, 2, 3, 3, 2, 1]))]
-    [(5, 1), (1, 6)]
+    >>> [each.shape for each in passes(np.outer([1.0, 4, 6, 4, 1], [1, 2, 3, 4, 3, 2, 1]))]
+    [(5, 1), (1, 7)]
     """
     axes = [axis for axis, size in enumerate(taps.shape) if size > 1]
     if taps.size - sum(taps.shape[axis] for axis in axes) < FEWEST_SAVED:

@@ -159,6 +159,12 @@ def test_bad_input_names_its_cause(arguments, error, message):
         apply_filter(**{"data": np.ones((3, 4)), "kernel": np.ones((2, 2))} | arguments)
 
 
+@pytest.fixture
+def always_factored(monkeypatch):
+    monkeypatch.setattr("convref.filtering.FEWEST_TERMS", 0)
+    monkeypatch.setattr("convref.filtering.separable.FEWEST_SAVED", 12)
+
+
 def by_padding(data, kernel, axes, mode, extent):
     """Pad, and add up one shifted copy for each tap."""
     data = np.moveaxis(data, axes, range(kernel.ndim))
@@ -176,6 +182,7 @@ def by_padding(data, kernel, axes, mode, extent):
 @pytest.mark.parametrize("backend", ["numba", "numpy"])
 @pytest.mark.parametrize("extent", ["same", "valid", "full"])
 @pytest.mark.parametrize("mode", SCIPY_MODES)
+@pytest.mark.usefixtures("always_factored")
 def test_every_extent_and_border_is_exact(mode, extent, backend, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 2**14)
     random = np.random.default_rng([len(mode), len(extent)])
@@ -228,6 +235,7 @@ BELL, BINOMIAL = np.exp(-(np.linspace(-3, 3, 15) ** 2) / 2), [1, 4, 6, 4, 1]
         (np.full((7, 7), np.nan), 1),
     ],
 )
+@pytest.mark.usefixtures("always_factored")
 def test_only_outer_products_are_split(kernel, count):
     assert len(passes(kernel.astype(np.float32))) == count
 
@@ -236,6 +244,7 @@ def test_only_outer_products_are_split(kernel, count):
 @pytest.mark.parametrize(
     "kernel", [np.outer(BELL, BELL) / 40, np.outer(BINOMIAL, [-1, -2, 0, 2, 1]) / 256]
 )
+@pytest.mark.usefixtures("always_factored")
 def test_a_separable_kernel_keeps_the_bound_and_the_nan_rule(kernel, backend):
     random, kernel = np.random.default_rng(0), kernel.astype(np.float32)
     data = np.float32(random.standard_normal((60, 70)) * 10.0 ** random.integers(-20, 20, (60, 70)))
@@ -248,6 +257,7 @@ def test_a_separable_kernel_keeps_the_bound_and_the_nan_rule(kernel, backend):
     )
 
 
+@pytest.mark.usefixtures("always_factored")
 def test_a_binomial_blur_of_a_photo_is_exact():
     photo = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
     kernel = np.outer(BINOMIAL, BINOMIAL) / 256

@@ -73,3 +73,12 @@ def explained_layer():
 def many_cpus(monkeypatch):
     """Let the compiled backends use as many threads as they are given, on any machine."""
     monkeypatch.setattr("convref_backends.simd.team._cpus", lambda: 64)
+
+
+@pytest.fixture
+def always_winograd(monkeypatch):
+    """Make `winograd` take every layer that it can, even where the direct kernel is faster."""
+    from convref_backends.winograd import backend, cost
+
+    monkeypatch.setattr(cost, "SHARE_TO_WIN", np.inf)
+    monkeypatch.setattr(backend, "patch_size", cache(cost.patch_size.__wrapped__))

@@ -5,6 +5,7 @@ python docs/course/crossover.py benchmarks/crossover.json
 
 import argparse
 import json
+import math
 import sys
 from dataclasses import asdict
 from functools import partial
@@ -18,6 +19,7 @@ from convref.bench.measure import NAIVE_BUDGET, draw_operands, measure
 from convref.compare.measuring import trial_of
 from convref.testing import expect_convolution
 from convref.threads import thread_count
+from convref_backends.winograd import cost
 
 ROUNDS = 7
 LAYERS = [
@@ -37,7 +39,7 @@ def time_layer(layer):
     expectation = expect_convolution(x, w, budget=NAIVE_BUDGET, **layer.options)
     trials = {}
     for be in map(convref.get_backend, ("numba", "winograd", "fft")):
-        method = be.algorithm(layer.geometry)
+        method = be.prepared_algorithm(layer.geometry)
         if be.name == "numba" or method != "direct":
             record = Record(layer.name, "prepared", be.name, algorithm=method)
             call = partial(be.prepare(w, **layer.options), x)
@@ -50,6 +52,7 @@ def main():
     parser.add_argument("output", type=Path, help="a JSON file for the results")
     output = parser.parse_args().output
     restart_with_settings()
+    cost.SHARE_TO_WIN = math.inf  # show Winograd also where the backend would not choose it
 
     records = [record for layer in LAYERS for record in time_layer(layer)]
     for record in records:

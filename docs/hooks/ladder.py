@@ -5,7 +5,6 @@
 
 import json
 import re
-from dataclasses import replace
 
 from benchmarks import RESULTS, SAVED, table
 from convref.bench import Results
@@ -24,7 +23,7 @@ def ladder(last, results=RESULTS):
     if last not in RUNGS:
         raise ValueError(f"the ladder has no rung {last!r}: only {', '.join(RUNGS)}")
     names = RUNGS[: RUNGS.index(last) + 1]
-    speeds = {name: speed for name in names if (speed := mean_speed(with_direct(results), name))}
+    speeds = {name: speed for name in names if (speed := mean_speed(results, name))}
     labels = {name: f"**`{name}`**" if name == last else f"`{name}`" for name in speeds}
     rows = [[labels[name], *cells(speed, results)] for name, speed in speeds.items()]
     if torch := max(mean_speed(results, name) or 0 for name in TORCH_LAYOUTS):
@@ -38,7 +37,7 @@ def ladder(last, results=RESULTS):
     )
     if FEWER_MULTIPLICATIONS & speeds.keys():
         note += " Every row counts the direct method's operations, whichever method ran."
-        note += " For the layers that `winograd` does not cover, it has `numba`'s times."
+        note += " `winograd` runs the direct kernel where it would not win."
     return table(["Backend", "GFLOP/s", "Share of peak"], rows) + "\n\n" + note
 
 
@@ -58,16 +57,6 @@ def steps():
         "step before."
     )
     return table(["Step", "GFLOP/s (gain)", "Share of peak"], rows) + "\n\n" + note
-
-
-def with_direct(results):
-    """Give each layer that a backend left to the direct kernel that kernel's time."""
-
-    def timed(record):
-        direct = results.times(record.task, "numba").get(record.subject)
-        return replace(record, seconds=direct) if record.fallback else record
-
-    return replace(results, records=list(map(timed, results.records)))
 
 
 def mean_speed(results, name):

@@ -43,7 +43,7 @@ def times(results, sweep):
 def errors():
     """The worst error among outputs that do not read the column, over u times their terms' size."""
     rng, wide = np.random.default_rng(0), convref.get_backend("numpy")
-    x, w = rng.random((1, 8, 64, 64), np.float32), rng.standard_normal((8, 8, 3, 3), np.float32)
+    x, w = rng.random((1, 32, 64, 64), np.float32), rng.standard_normal((32, 32, 3, 3), np.float32)
     unaffected = np.abs(np.arange(64) - 30) > 1
     right = wide.convolve(x.astype(float), w, padding=1)
     unit = UNIT_ROUNDOFF * wide.convolve(x.astype(float), np.abs(w), padding=1)

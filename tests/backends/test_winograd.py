@@ -7,100 +7,143 @@ import numpy as np
 import pytest
 
 import convref
-from convref import Geometry
+from convref.bench import LAYERS, Layer
 from convref.testing import expect_convolution, expect_gradients
-from convref_backends.winograd import backend, loop_nest
+from convref_backends.winograd import backend, loop_nest, patches
 from convref_backends.winograd.matrices import POINTS, derive
 
-WINOGRAD, DIRECT = convref.get_backend("winograd", threads=3), convref.get_backend("numba")
-NUMPY = convref.get_backend("numpy")
+WINOGRAD, NUMPY = convref.get_backend("winograd", threads=3), convref.get_backend("numpy")
+METHODS = {
+    "F(4x4, 3x3)": ((4, 4), (3, 3)),
+    "F(2x2, 5x5)": ((2, 2), (5, 5)),
+    "F(1x2, 2x7)": ((1, 2), (2, 7)),
+    "F(6, 3)": ((6,), (3,)),
+    "F(4x2x2, 3x3x3)": ((4, 2, 2), (3, 3, 3)),
+}
 
 
-def layer(size, kernel=(3, 3), stride=(1, 1), dilation=(1, 1), batch=8, channels=16):
-    shapes = (batch, channels, *size), (channels, channels, *kernel)
-    return Geometry(*shapes, stride, ((1, 1), (1, 1)), dilation)
+@pytest.fixture(params=METHODS)
+def kernel_size(request, monkeypatch):
+    """Force each method in turn, on scratch that is full of NaN. Falling back would fail."""
+    m, taps = METHODS[request.param]
+    monkeypatch.setattr(backend, "patch_size", lambda geometry, task: m)
+    monkeypatch.setattr(backend.NumbaBackend, "_correlate", None)
+    monkeypatch.setattr(backend.NumbaBackend, "_weight_gradient", None)
+    monkeypatch.setattr(
+        patches, "aligned_empty", lambda shape, dtype: np.full(shape, np.nan, dtype)
+    )
+    return np.array(taps)
 
 
+def everything(be, x, w, bias, dy, **options):
+    prepared = be.prepare(w, bias, **options)(x)
+    return be.convolve(x, w, bias, **options), prepared, *be.convolve_gradient(x, w, dy, **options)
+
+
+@pytest.mark.parametrize("taps", [2, 3, 4])
 @pytest.mark.parametrize("points", [*POINTS.values(), tuple(map(Fraction, range(-3, 4)))])
-def test_the_matrices_give_a_correlation_exactly(points):
-    outputs, filters, inputs = (np.array(matrix, object) for matrix in derive(points))
-    x, w = np.array([10**k for k in range(len(inputs))], object), np.array([2, -3, 7], object)
-    expected = [sum(x[p : p + 3] * w) for p in range(len(x) - 2)]
-    assert list(outputs @ ((filters @ w) * (inputs @ x))) == expected
+def test_the_matrices_give_a_correlation_and_its_gradient_exactly(points, taps):
+    outputs, filters, inputs = (np.array(matrix, object) for matrix in derive(points, taps))
+    x = np.array([10**k for k in range(len(inputs))], object)
+    w, dy = np.array([2, -3, 7, 5][:taps], object), np.arange(1, len(outputs) + 1).astype(object)
+    assert list(outputs @ ((filters @ w) * (inputs @ x))) == list(np.correlate(x, w))
+    assert list(filters.T @ ((outputs.T @ dy) * (inputs @ x))) == list(np.correlate(x, dy))
 
 
 @pytest.mark.parametrize(
-    ("geometry", "algorithm"),
+    ("layer", "method"),
     [
-        (layer((56, 56)), "winograd F(4x4, 3x3)"),
-        (layer((2, 2), batch=1), "winograd F(2x2, 3x3)"),
-        (layer((56, 56), channels=512), "winograd F(2x2, 3x3)"),
-        (layer((56, 56), channels=2048), "direct"),
-        (layer((56, 56), kernel=(3, 5)), "direct"),
-        (layer((56, 56), stride=(1, 2)), "direct"),
-        (layer((56, 56), dilation=(2, 2)), "direct"),
+        (LAYERS["resnet-56"], "winograd F(4x4, 3x3)"),
+        (LAYERS["dilated"], "winograd F(4x4, 3x3)"),
+        (Layer("", (4, 64, 32, 32), (64, 64, 5, 5), padding=2), "winograd F(2x2, 5x5)"),
+        (Layer("", (8, 256, 34, 34), (256, 256, 1, 7)), "winograd F(1x2, 1x7)"),
+        (Layer("", (8, 128, 4096), (128, 128, 3)), "winograd F(6, 3)"),
+        (Layer("", (1, 64, 18, 18, 18), (64, 64, 3, 3, 3), padding=1), "winograd F(2x2x2, 3x3x3)"),
+        *[
+            (LAYERS[name], "direct")
+            for name in ("resnet-down", "pointwise", "depthwise", "resnext")
+        ],
+        (Layer("", (1, 16, 8, 8), (16, 16, 3, 3)), "direct"),
     ],
 )
-def test_the_method_follows_the_shape(geometry, algorithm):
-    assert WINOGRAD.algorithm(geometry) == algorithm
-    assert WINOGRAD.gradient_algorithms(geometry) == (algorithm, "direct")
+def test_the_method_follows_the_shape(layer, method):
+    g = layer.geometry
+    methods = (
+        WINOGRAD.algorithm(g),
+        WINOGRAD.prepared_algorithm(g),
+        *WINOGRAD.gradient_algorithms(g),
+    )
+    assert set(methods) == {method}
 
 
-@pytest.mark.parametrize("m", POINTS)
-def test_each_patch_size_on_every_edge_and_padding(m, monkeypatch):
-    monkeypatch.setattr(backend, "patch_size", lambda geometry, backward: m)
-    monkeypatch.setattr(type(DIRECT), "_input_gradient", None)  # falling back would fail
-    rng = np.random.default_rng(m)
-    for _ in range(60):
-        groups, channels, filters = rng.integers(1, [3, 12, 20])
-        options = {"padding": rng.integers(0, 5, (2, 2)), "groups": groups}
-        x = rng.standard_normal((2, groups * channels, *rng.integers(3, 30, 2)), np.float32)
-        w = rng.standard_normal((groups * filters, channels, 3, 3), np.float32)
-        y = WINOGRAD.convolve(x, w, **options)
-        assert not np.array_equal(y, DIRECT.convolve(x, w, **options))
-        assert expect_convolution(x, w, budget=999, **options).under("normwise").compare(y).passed
-        dx = WINOGRAD.convolve_gradient(x, w, y, wrt="x", **options).dx
-        expected = expect_gradients(x, w, y, wrt="x", budget=999, **options).dx
-        assert expected.under("normwise").compare(dx).passed
+def test_filters_that_would_break_the_scratch_limit_are_only_for_a_prepared_call():
+    g = Layer("", (8, 2048, 28, 28), (2048, 2048, 3, 3), padding=1).geometry
+    assert (WINOGRAD.algorithm(g), WINOGRAD.prepared_algorithm(g)[:8]) == ("direct", "winograd")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("m", POINTS)
-@pytest.mark.parametrize(
-    ("x_shape", "filters", "padding"),
-    [
-        ((1, 2, 5, 777), 3, 1),
-        ((3, 2, 300, 1), 3, 1),
-        ((70, 3, 4, 4), 5, 0),
-        ((2, 4, 9, 16), 140, 1),
-        ((1, 1, 2, 3), 2, ((9, 30), (300, 17))),
-    ],
-    ids=["blocks-in-a-row", "rows-of-one-patch", "tiny-samples", "chunks", "blocks-of-padding"],
-)
-def test_stale_scratch_is_never_read(x_shape, filters, padding, m, dtype, monkeypatch):
-    rng = np.random.default_rng(0)
-    x = rng.integers(-3, 4, x_shape).astype(dtype)
-    w = rng.integers(-3, 4, (filters, x_shape[1], 3, 3)).astype(dtype)
-    y = NUMPY.convolve(x, w, padding=padding)
-    dy = rng.integers(-3, 4, y.shape).astype(dtype)
-    dx = NUMPY.convolve_gradient(x, w, dy, wrt="x", padding=padding).dx
-
-    monkeypatch.setattr(loop_nest, "aligned_empty", lambda *like: np.full(like[0], np.nan, like[1]))
-    monkeypatch.setattr(backend, "patch_size", lambda geometry, backward: m)
-    monkeypatch.setattr(type(DIRECT), "_prepare", lambda *_: None)  # falling back would fail
-    monkeypatch.setattr(type(DIRECT), "_input_gradient", None)
-    np.testing.assert_array_equal(WINOGRAD.convolve(x, w, padding=padding).round(), y)
-    found = WINOGRAD.convolve_gradient(x, w, dy, wrt="x", padding=padding).dx
-    np.testing.assert_array_equal(found.round(), dx)
+def test_every_edge_padding_dilation_and_layout(kernel_size, dtype):
+    rng, ndim = np.random.default_rng(0), len(kernel_size)
+    for turn in range(16 if dtype == np.float32 else 3):
+        groups, (channels, filters) = 1 + turn % 3 // 2, rng.choice([1, 3, 16, 20, 70, 130], 2)
+        dilation, padding = rng.choice([1, 1, 2, 3], ndim), rng.choice([0, 1, 2, 9], (ndim, 2))
+        size = np.maximum((kernel_size - 1) * dilation + 1 - padding.sum(1), 1)
+        size += rng.integers(0, [700, 30, 5][ndim - 1], ndim)
+        options = {"dilation": dilation, "padding": padding, "groups": groups}
+        shapes = (
+            (rng.integers(1, 4), groups * channels, *size),
+            (groups * filters, channels, *kernel_size),
+        )
+        shapes += shapes[1][:1], convref.output_shape(*shapes, **options)
+        x, w, bias, dy = (rng.integers(-3, 4, shape).astype(dtype) for shape in shapes)
+        if turn % 2:
+            x, w, dy = (np.moveaxis(array, 1, -1).copy() for array in (x, w, dy))
+            options |= {"layout": f"N{'DHW'[-ndim:]}C", "kernel_layout": f"O{'DHW'[-ndim:]}I"}
+        results = [everything(be, x, w, bias, dy, **options) for be in (WINOGRAD, NUMPY)]
+        for actual, right in zip(*results):
+            np.testing.assert_array_equal(actual.round(), right, strict=True)
 
 
+def test_the_worst_inputs_keep_the_normwise_bound(kernel_size):
+    rng, taps, size = np.random.default_rng(0), kernel_size.prod(), kernel_size + 6
+    x = np.float32(rng.uniform(0.9, 1, (40, 1, *size)) * rng.choice([-1, 1], (40, 1, *size)))
+    w = np.eye(taps, dtype=np.float32).reshape(taps, 1, *kernel_size) * np.float32(1.1)
+    y = WINOGRAD.convolve(x, w)
+    dy = np.zeros_like(y)
+    for channel in range(taps):
+        dy[channel % 40, channel].flat[channel % y[0, 0].size] = 1.1
+    pairs = zip(expect_gradients(x, w, dy, budget=999), WINOGRAD.convolve_gradient(x, w, dy))
+    for expected, actual in [(expect_convolution(x, w, budget=999), y), *pairs]:
+        assert expected.under("normwise").compare(actual).passed
+
+
+@pytest.mark.usefixtures("many_cpus")
 def test_the_thread_count_does_not_change_a_bit():
-    rng = np.random.default_rng(0)
-    x, w = (rng.standard_normal(shape, np.float32) for shape in [(4, 40, 30, 30), (70, 40, 3, 3)])
-    alone = convref.get_backend("winograd", threads=1).convolve(x, w)
-    np.testing.assert_array_equal(WINOGRAD.convolve(x, w), alone)
+    rng, shapes = (
+        np.random.default_rng(0),
+        [(4, 70, 30, 30), (140, 70, 3, 3), 140, (4, 140, 28, 28)],
+    )
+    arrays = [rng.standard_normal(shape, np.float32) for shape in shapes]
+    alone = everything(convref.get_backend("winograd", threads=1), *arrays)
+    for actual, right in zip(everything(WINOGRAD, *arrays), alone):
+        np.testing.assert_array_equal(actual, right)
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf, 3e38])
+def test_what_is_not_finite_goes_to_the_direct_kernel(value):
+    be, shapes = (
+        convref.get_backend("winograd"),
+        [(4, 64, 30, 30), (64, 64, 3, 3), 64, (4, 64, 28, 28)],
+    )
+    x, w, bias, dy = (np.full(shape, 2.0**-10, np.float32) for shape in shapes)
+    x[3, 63, 21, 21] = dy[3, 63, 21, 21] = value
+    before, direct = be.fallbacks, everything(convref.get_backend("numba"), x, w, bias, dy)
+    for actual, right in zip(everything(be, x, w, bias, dy), direct):
+        np.testing.assert_array_equal(actual, right)
+    assert be.fallbacks == before + 4
+
+
+@pytest.mark.usefixtures("always_winograd")
 @pytest.mark.parametrize("padding", [0, 1, 2, (1, (0, 1)), (1, (1, 0))])
 def test_a_sample_owes_nothing_to_its_neighbours(padding):
     rng = np.random.default_rng(0)
@@ -113,9 +156,11 @@ def test_a_sample_owes_nothing_to_its_neighbours(padding):
 
 
 def test_prepare_transforms_the_weights_once(monkeypatch):
-    transform = Mock(wraps=backend.transform_filters)
-    monkeypatch.setattr(backend, "transform_filters", transform)
-    prepared = WINOGRAD.prepare(np.ones((4, 4, 3, 3), np.float32))
+    calls, filters = Mock(), loop_nest.Correlation.filters
+    monkeypatch.setattr(
+        loop_nest.Correlation, "filters", lambda *both: (calls(), filters(*both))[1]
+    )
+    prepared = WINOGRAD.prepare(np.ones((64, 64, 3, 3), np.float32))
     for size in (34, 50, 34):
-        prepared(np.ones((4, 4, size, size), np.float32))
-    transform.assert_called_once()
+        prepared(np.ones((4, 64, size, size), np.float32))
+    calls.assert_called_once()

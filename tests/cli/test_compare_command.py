@@ -137,13 +137,13 @@ def test_an_unloadable_backend_is_listed_or_refused(run, unloadable):
     assert_refused(run("compare", "photo.png", "--backend", "absent"), reason)
 
 
-@pytest.mark.usefixtures("every_backend", "small_budget")
+@pytest.mark.usefixtures("every_backend", "small_budget", "always_winograd")
 @pytest.mark.parametrize(
     ("backend", "value", "options", "credited"),
     [
-        ("winograd", 1, [], {"convolve", "input_gradient"}),
+        ("winograd", 1, [], {"convolve", "input_gradient", "weight_gradient"}),
         ("winograd", 1, ["--stride", "2"], set()),
-        ("winograd", np.nan, [], {"input_gradient"}),
+        ("winograd", np.nan, [], {"input_gradient", "weight_gradient"}),  # dw gets a finite x
         ("fft", 1, [], {"convolve", "input_gradient", "weight_gradient"}),
         ("fft", 2e33, [], {"convolve", "input_gradient"}),  # the spectra of dw overflow
     ],

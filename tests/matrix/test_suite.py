@@ -75,6 +75,7 @@ MATRIX = [
 ]
 
 
+@pytest.mark.usefixtures("always_winograd")
 @pytest.mark.parametrize(("name", "checks"), MATRIX)
 def test_backend(certify, name, checks):
     for check in checks:

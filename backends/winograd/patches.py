@@ -26,8 +26,8 @@ from .boxes import LINE, Image
 from .matrices import Matrix, transforms
 
 MOST_AXES = 3
-FEWEST_PATCHES, MOST_PATCHES = 32, 96  # in a block. It must repay reading the filters, or dw.
-CHANNELS_OF_DW = 128  # so that their totals stay in cache
+FEWEST_PATCHES, MOST_PATCHES = 32, 96  # in a block. It must repay reading the filters.
+PATCHES_OF_DW, CHANNELS_OF_DW = 48, 128  # to repay adding to the totals, and keep those in cache
 CACHED_BYTES = 2**24  # the processor itself fetches the planes of a smaller image in time
 ENTRIES_BYTES = 2**19  # of a block, so that they stay in the level 2 cache
 
@@ -67,7 +67,9 @@ def block_of(p: Problem, m: Shape, for_dw: bool) -> tuple[list[int], list[int]]:
     # With dilation d, d patches interleave, and together they cover m · d targets.
     spans = [1, *[size * axis.dilation for size, axis in zip(m, p.axes)]]
     per_patch = entries(p, m) * (p.inputs + cut_into_panels(p).width) * p.dtype.itemsize
-    patches = min(max(ENTRIES_BYTES // per_patch, FEWEST_PATCHES * (1 + for_dw)), MOST_PATCHES)
+    patches = min(
+        max(ENTRIES_BYTES // per_patch, PATCHES_OF_DW if for_dw else FEWEST_PATCHES), MOST_PATCHES
+    )
     counts = list(map(ceil_div, [p.batch, *[axis.targets for axis in p.axes]], spans))
     shape = block_shape(counts, patches // prod(axis.dilation for axis in p.axes))
     box, halo = (

@@ -58,7 +58,7 @@ def test_the_matrices_give_a_correlation_and_its_gradient_exactly(points, taps):
         (Layer("", (4, 64, 32, 32), (64, 64, 5, 5), padding=2), "winograd F(2x2, 5x5)"),
         (Layer("", (8, 256, 34, 34), (256, 256, 1, 7)), "winograd F(1x2, 1x7)"),
         (Layer("", (8, 128, 4096), (128, 128, 3)), "winograd F(6, 3)"),
-        (Layer("", (1, 64, 18, 18, 18), (64, 64, 3, 3, 3), padding=1), "winograd F(2x2x2, 3x3x3)"),
+        (Layer("", (8, 64, 16, 6, 6), (64, 64, 3, 3, 3), padding=1), "winograd F(4x2x2, 3x3x3)"),
         *[
             (LAYERS[name], "direct")
             for name in ("resnet-down", "pointwise", "depthwise", "resnext")

@@ -46,18 +46,13 @@ class WinogradBackend(NumbaBackend):
     ) -> Array:
         task: Task = "dx" if backward else "y" if packed is None else "prepared"
         if m := patch_size(g, task):
-            plan, kept = (
-                _plan(g, task, m, source.dtype, self.threads),
-                {} if packed is None else packed,
-            )
+            plan, kept = _plan(g, task, m, w.dtype, self.threads), {} if packed is None else packed
             shape = g.x_shape if backward else g.y_shape
             if m not in kept:
                 padded_bias = np.zeros(shape[1] + WIDEST_PANEL, source.dtype)
                 padded_bias[: shape[1]] = 0 if bias is None else bias
                 kept[m] = plan.filters(as_they_lie(w, g.groups, backward)), padded_bias
-            target = aligned_empty(
-                shape, source.dtype, strides_of(shape, g.channels_last, source.dtype)
-            )
+            target = aligned_empty(shape, w.dtype, strides_of(shape, g.channels_last, w.dtype))
             if plan(target.ravel("K"), source.ravel("K"), *kept[m]):
                 return target
             self.fallbacks += 1

@@ -51,9 +51,8 @@ def patch_size(g: Geometry, task: Task) -> Shape | None:
         and prod(map(growth, m, g.kernel_size)) <= MOST_GROWTH
     }
     best = min(costs, key=costs.__getitem__, default=None)
-    return (
-        best if best and costs[best] < SHARE_TO_WIN * _direct_cost(pose(*arguments), task) else None
-    )
+    limit = SHARE_TO_WIN * _direct_cost(pose(*arguments), task) if best else 0
+    return best if best and costs[best] < limit else None
 
 
 def _direct_cost(p: Problem, task: Task) -> float:
@@ -61,9 +60,8 @@ def _direct_cost(p: Problem, task: Task) -> float:
     pairs = p.groups * p.inputs * p.outputs / p.lanes
     if p.method == "rows":  # whose speed varies more, so give it the benefit of the doubt
         pairs *= 0.75
-    return pairs * (
-        p.batch * terms / speed(p, p.method) + p.taps * (task != "prepared") * READ_COST
-    )
+    packing = 0 if task == "prepared" else p.taps * READ_COST
+    return pairs * (p.batch * terms / speed(p, p.method) + packing)
 
 
 def _cost(p: Problem, m: Shape, task: Task) -> float:

@@ -58,12 +58,6 @@ class NumbaBackend(Backend):
         return self._copies
 
     def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
-        if len(x) <= 2 and w.flags.c_contiguous and _is_fully_connected(geometry):
-            # Packing would take longer than the dot products, and dw has a kernel for those.
-            rows, filters = x.reshape(1, len(x), -1), w.reshape(1, len(w), -1)
-            dots = Geometry(filters.shape, (len(x), len(w), 1), (1,), ((0, 0),), (1,))
-            y = self._weight_gradient(filters, rows, dots)[..., 0]
-            return (y if bias is None else y + bias).reshape(geometry.y_shape)
         return self._correlate(x, w, bias, geometry, backward=False)
 
     def _prepare(self, w: Array, bias: Array | None, groups: int) -> PreparedKernel:
@@ -83,14 +77,14 @@ class NumbaBackend(Backend):
         packed: dict[Any, Any] | None = None,
     ) -> Array:
         """Compute y or dx. `packed` keeps the weights in the form that each method takes."""
+        if len(source) <= 2 and not backward and w.flags.c_contiguous and _is_fully_connected(g):
+            return self._dot_products(source, w, bias).reshape(g.y_shape)
         p, strides, fill = _plan(g, backward, source.dtype, self.threads)
         if fill is None:  # im2col gets one thread, so that results do not depend on the count
             arrays = np.ascontiguousarray(source), np.ascontiguousarray(w)
-            return (
-                chunked.input_gradient(*arrays, g, 1)
-                if backward
-                else chunked.convolve(*arrays, bias, g, 1)
-            )
+            if backward:
+                return chunked.input_gradient(*arrays, g, 1)
+            return chunked.convolve(*arrays, bias, g, 1)
         weights = None if packed is None else packed.get(p.method)
         if weights is None:
             weights = as_they_lie(w, g.groups, backward)
@@ -102,6 +96,13 @@ class NumbaBackend(Backend):
         offsets = np.zeros(target.shape[1], p.dtype) if bias is None else bias
         fill(target.ravel("K"), self._source(source, p, g), weights, offsets)
         return target
+
+    def _dot_products(self, x: Array, w: Array, bias: Array | None) -> Array:
+        """Packing w would take longer than these, and dw has a kernel for them."""
+        rows, filters = x.reshape(1, len(x), -1), w.reshape(1, len(w), -1)
+        dots = Geometry(filters.shape, (len(x), len(w), 1), (1,), ((0, 0),), (1,))
+        y = NumbaBackend._weight_gradient(self, filters, rows, dots)[..., 0]
+        return y if bias is None else y + bias
 
     def _weight_gradient(self, x: Array, dy: Array, geometry: Geometry) -> Array:
         p, gradient = _plan_dw(geometry, x.dtype, self.threads)

@@ -8,7 +8,7 @@ from ..dtypes import Array
 
 FEWEST_SAVED = 20  # terms, to repay a second pass. They also make room in the bound for `MISMATCH`.
 MISMATCH = 8  # roundings between a weight and the product of its factors
-LARGEST = 2.0**16  # of Σ|w|, by which a later pass may magnify the underflow of an earlier one
+LARGEST = 2.0**22  # of Σ|w|, by which a later pass may magnify the underflow of an earlier one
 
 
 def passes(taps: Array) -> list[Array]:

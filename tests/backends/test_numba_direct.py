@@ -97,6 +97,15 @@ def test_every_path_is_exact_on_integers(job):
         np.testing.assert_array_equal(actual, right, strict=True)
 
 
+@pytest.mark.parametrize("job", JOBS)
+def test_a_prepared_call_gives_the_plain_call_s_numbers(job):
+    x, w, bias, _, options = operands(job, np.random.default_rng(0).standard_normal)
+    be = convref.get_backend("numba")
+    np.testing.assert_array_equal(
+        be.prepare(w, bias, **options)(x), be.convolve(x, w, bias, **options)
+    )
+
+
 @pytest.mark.usefixtures("many_cpus")
 @pytest.mark.parametrize("job", JOBS)
 def test_results_are_bit_identical_at_any_thread_count(job):

@@ -226,6 +226,7 @@ BELL, BINOMIAL = np.exp(-(np.linspace(-3, 3, 15) ** 2) / 2), [1, 4, 6, 4, 1]
     [
         (np.outer(BELL, BELL) / BELL.sum() ** 2, 2),
         (np.ones((7, 7)) / 49, 2),
+        (np.ones((301, 301)), 2),
         (np.outer(BINOMIAL, [-1, -2, 0, 2, 1]) / 256, 2),
         (np.multiply.outer(np.outer(BELL, BELL), BELL), 3),
         (np.outer(BELL, BELL) * (1 + 1e-5 * np.eye(15)), 1),

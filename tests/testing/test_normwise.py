@@ -90,3 +90,17 @@ def test_the_worst_known_input_stays_within_the_bound(name):
     x = (rng.uniform(0.9, 1, (1, 1, 400, 400)) * rng.choice([-1, 1], (400, 400))).astype(np.float32)
     w = np.eye(9, dtype=np.float32).reshape(9, 1, 3, 3) * np.float32(1.1)
     assert_convolution(convref.get_backend(name).convolve(x, w), x, w, accuracy="normwise")
+
+
+@pytest.mark.parametrize("ndim", [1, 2, 3])
+def test_every_long_sum_that_is_chosen_can_be_judged(ndim):
+    be = convref.get_backend("numpy")
+    checker = Checker(
+        lambda x, w: be.convolve(x, w), accuracy="normwise", ndim=ndim, include="float16"
+    )
+    long = [check for check in checker.checks if check.label.startswith("long_channels")]
+    assert {(each.case.data, each.case.dtype) for each in long} >= {
+        ("integers", "float32"),
+        ("reals", "float64"),
+    }
+    assert [checker.run(check).skipped for check in long] == [None] * len(long)

@@ -14,6 +14,9 @@ from ..expectations.sampling import LONG_SUM
 from .suite import Check, checks
 
 DRAWN_MIXTURES = 6
+# The normwise bound of n random terms grows as n², and their sum as √n. In float32 they meet near
+# 23,000. Whole numbers and float64 still check such a shape.
+LONGEST_NORMWISE = 2**14
 LARGEST_PREPARED = 1_000_000  # terms
 
 
@@ -34,9 +37,11 @@ def all_checks(
 
 
 def has_normwise_bound(case: Case) -> bool:
-    """Whether the normwise bound is of use: with a one-hot x and a long filter, zeros pass it."""
-    is_long = case.channels * prod(case.kernel) > LONG_SUM
-    return not (is_long and case.data == "probe_swapped" and not case.gradients)
+    """Whether the normwise bound is of use. On some long filters, zeros would pass it."""
+    terms = 0 if case.gradients else case.channels * prod(case.kernel)
+    if case.data == "reals" and case.dtype != "float64":
+        return terms <= LONGEST_NORMWISE
+    return terms <= LONG_SUM or case.data != "probe_swapped"
 
 
 def _front_checks(suite: list[Check], ndim: int, seed: int) -> Iterator[Check]:

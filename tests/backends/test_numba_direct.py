@@ -29,7 +29,7 @@ JOBS = {
     "few-positions": ((2, 6, 4, 5), (200, 3, 3, 3), {"padding": 1, "groups": 2}),
     "kernel-fills-input": ((37, 5, 7, 6), (9, 5, 7, 6), {}),
     "kernel-nearly-fills-input": ((2, 2, 70, 71), (3, 2, 68, 68), {}),
-    "small-depthwise": ((2, 70, 5, 5), (70, 1, 3, 3), {"padding": 1, "groups": 70}),
+    "small-depthwise": ((2, 70, 5, 5), (70, 1, 5, 5), {"padding": 2, "groups": 70}),
     "too-many-classes": ((1, 2, 30, 30), (20, 2, 19, 19), {"padding": 9}),
     "patches": ((2, 3, 40, 40), (24, 3, 8, 8), {"stride": 8}),
     "classifier": ((2, 300, 1, 1), (700, 300, 1, 1), {}),

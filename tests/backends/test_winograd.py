@@ -9,6 +9,7 @@ import pytest
 import convref
 from convref.bench import LAYERS, Layer
 from convref.testing import expect_convolution, expect_gradients
+from convref_backends.simd import host
 from convref_backends.winograd import backend, loop_nest, patches
 from convref_backends.winograd.matrices import POINTS, derive
 
@@ -68,12 +69,10 @@ def test_the_matrices_give_a_correlation_and_its_gradient_exactly(points, taps):
 )
 def test_the_method_follows_the_shape(layer, method):
     g = layer.geometry
-    methods = (
-        WINOGRAD.algorithm(g),
-        WINOGRAD.prepared_algorithm(g),
-        *WINOGRAD.gradient_algorithms(g),
-    )
-    assert set(methods) == {method}
+    dx, dw = WINOGRAD.gradient_algorithms(g)
+    assert {WINOGRAD.algorithm(g), WINOGRAD.prepared_algorithm(g), dx} == {method}
+    # dw transforms x anew for each panel, so with narrow vectors only the best layers repay it.
+    assert dw == method or (dw == "direct" and host.VECTOR_BITS < 512 and layer.name != "resnet-56")
 
 
 def test_filters_that_would_break_the_scratch_limit_are_only_for_a_prepared_call():

@@ -96,11 +96,10 @@ def test_the_worst_known_input_stays_within_the_bound(name):
 def test_every_long_sum_that_is_chosen_can_be_judged(ndim):
     be = convref.get_backend("numpy")
     checker = Checker(
-        lambda x, w: be.convolve(x, w),
+        lambda x, w, bias=None: be.convolve(x, w, bias),
         accuracy="normwise",
         ndim=ndim,
         include="float16",
-        max_terms=10**7,
     )
     long = [check for check in checker.checks if check.label.startswith("long_channels")]
     assert {(each.case.data, each.case.dtype) for each in long} >= {

@@ -24,7 +24,8 @@ test: .venv/has-test
 test-checked: .venv/has-test  ## The compiled kernels at each vector width, with bounds checks on
 	for bits in 128 256 512; do \
 	  CONVREF_VECTOR_BITS=$$bits NUMBA_BOUNDSCHECK=1 \
-	    $(BIN)/pytest -n auto tests/matrix tests/backends -k 'numba or test_winograd' || exit; \
+	    $(BIN)/pytest -n auto tests/matrix tests/backends tests/front/test_filtering.py \
+	      -k 'numba or test_winograd' || exit; \
 	done
 
 test-slow: .venv/has-test  ## What `make test` leaves out, or gives only a share of, to stay short

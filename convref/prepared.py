@@ -111,7 +111,10 @@ class PreparedConvolution:
     def _packed(self, dtype: DType) -> PreparedKernel:
         arrays = self._arrays_for(self._w, self._bias)
         filters = plan_filters(self._w.array.shape, self._options)
-        w = arrays.contiguous(filters.w_order.to_kernel(self._w.array), dtype)
+        if self._backend.takes_channels_last:  # in the caller's order, as a plain call passes it
+            w = filters.w_order.to_kernel(arrays.contiguous(self._w.array, dtype))
+        else:
+            w = arrays.contiguous(filters.w_order.to_kernel(self._w.array), dtype)
         bias = self._bias and arrays.contiguous(self._bias.array, dtype)
         kernel = self._pack(w, bias, filters.groups)
         if isinstance(w, np.ndarray):  # a JAX array may be a tracer, which dies with its trace

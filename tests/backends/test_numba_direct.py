@@ -245,3 +245,12 @@ def test_out_may_overlap_an_operand():
     x = np.arange(12.0).reshape(3, 4)
     expected = x + x[0]
     np.testing.assert_array_equal(convref.get_backend("numba").add(x, x[0], out=x), expected)
+
+
+@pytest.mark.parametrize("kernel_layout", ["OIHW", "HWIO", "IOHW"])
+def test_a_prepared_classifier_sums_as_the_plain_call_in_any_weight_order(kernel_layout):
+    x, w, bias, _, _ = operands("classifier", np.random.default_rng(0).standard_normal)
+    w = w.transpose(["OIHW".index(axis) for axis in kernel_layout]).copy()
+    be, options = convref.get_backend("numba"), {"kernel_layout": kernel_layout}
+    plain = be.convolve(x, w, bias, **options)
+    np.testing.assert_array_equal(be.prepare(w, bias, **options)(x), plain)

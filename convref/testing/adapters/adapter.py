@@ -16,16 +16,18 @@ from .snippets import Snippet
 # These are passed only if the case uses them, or if the parameter has no default.
 RARE_KEYWORDS = ("padding_mode", "layout", "kernel_layout")
 
+NoResult = Literal["exception", "out of bounds", "crash", "timeout"]
+
 
 class CallFailed(Exception):
     """A call to the checked code gave no result. The message is shown as it is.
 
     Attributes:
-        kind: `"exception"`, `"crash"` or `"timeout"`. The last two are costly, so the checker
-            provokes only a few of them and then stops.
+        kind: `"exception"`, `"out of bounds"`, `"crash"` or `"timeout"`. The last two are costly,
+            so the checker provokes only a few of them and then stops.
     """
 
-    def __init__(self, message: str, kind: Literal["exception", "crash", "timeout"] = "exception"):
+    def __init__(self, message: str, kind: NoResult = "exception"):
         super().__init__(message)
         self.kind = kind
 

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
-from ..adapters.adapter import CallFailed, MissingGradientError
+from ..adapters.adapter import CallFailed, MissingGradientError, NoResult
 from ..expectations.expectation import BoundTooWideError, Mismatch
 from .rules import Caller
 from .suite import Check
 
 Result = TypeVar("Result")
 
-NO_RESULT = ("exception", "crash", "timeout")
+NO_RESULT = get_args(NoResult)
 # The time that each of these wastes, counted in ordinary calls.
 COSTS = {"crash": 50, "timeout": 200}
 UNJUDGED = "whose bound would admit zeros"

@@ -86,6 +86,7 @@ def check_install(environment, expected_backends):
         assert (installed / "py.typed").is_file()
         assert python_files(installed) == python_files(CHECKOUT / directory)
 
+    assert Path(environment.run("convref", "--include-dir").strip(), "convref.h").is_file()
     states = environment.backends()
     assert {
         name for name in states if states[name]["available"]

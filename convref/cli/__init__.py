@@ -1,6 +1,7 @@
 """The `convref` command. Each subcommand is a thin module over the library."""
 
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -32,10 +33,22 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _show_include_dir(wanted: bool) -> None:
+    if wanted:
+        print(Path(convref.__file__).with_name("include"))
+        raise typer.Exit
+
+
 @app.callback()
 def _before_any_command(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+    include_dir: Annotated[
+        bool,
+        typer.Option(
+            "--include-dir", callback=_show_include_dir, help="Show where convref.h is and exit."
+        ),
     ] = False,
 ) -> None:
     """A reference implementation of convolution."""

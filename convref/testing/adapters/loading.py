@@ -1,7 +1,9 @@
 """Turns the name of some code, as a shell would give it, into the code."""
 
+import ctypes
 import importlib
 import inspect
+import re
 import sys
 import zlib
 from functools import reduce
@@ -11,6 +13,16 @@ from types import ModuleType
 from typing import Any
 
 from ...registry import backend_names, get_backend
+from .native import NativeKernel
+
+LIBRARY = re.compile(r".+\.(so(\.\d+)*|dylib|dll)", re.IGNORECASE)
+_C_OPTIONS = '-shared -fPIC -I"$(convref --include-dir)" {} -o libconv.so'
+COMPILE_COMMANDS = {
+    ".c": f"cc {_C_OPTIONS}",
+    **dict.fromkeys((".cc", ".cpp", ".cxx"), f"c++ {_C_OPTIONS}"),
+    ".rs": "rustc --crate-type cdylib {} -o libconv.so",
+    ".zig": "zig build-lib -dynamic {} -femit-bin=libconv.so",
+}
 
 
 class LoadingError(ValueError):
@@ -19,6 +31,8 @@ class LoadingError(ValueError):
 
 def load(full_name: str) -> Any:
     """Return what `file.py:name`, `package.module:name` or a backend's name stands for.
+
+    `libconv.so:name` stands for a compiled kernel with the signature in `convref.h`.
 
     A file can import the modules beside it, and a module can lie in the working directory. Both
     places come last in `sys.path`, so that a `random.py` there hides nothing that is installed.
@@ -29,6 +43,8 @@ def load(full_name: str) -> Any:
     place, colon, name = absolute_name(full_name).rpartition(":")
     if not colon:
         return get_backend(name)
+    if LIBRARY.fullmatch(place):
+        return _load_kernel(place, name)
     module = _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
     try:
         return reduce(getattr, name.split("."), module)
@@ -45,29 +61,53 @@ def load(full_name: str) -> Any:
 def absolute_name(full_name: str) -> str:
     """Check a name's form, running none of its code, and make its file's path absolute."""
     place, colon, name = full_name.rpartition(":")
-    if full_name.endswith((".py", ".py:")):
-        raise LoadingError(f"name the function too, as in {full_name.removesuffix(':')}:conv")
+    whole = full_name.removesuffix(":")
+    for path in map(Path, (whole, place)):
+        if path.suffix in COMPILE_COMMANDS and path.is_file():  # or else it may be a module
+            command = COMPILE_COMMANDS[path.suffix].format(path)
+            raise LoadingError(f"{path} is source; check libconv.so:conv after running: {command}")
+    if _names_a_file(whole):
+        raise LoadingError(f"name the function too, as in {whole}:conv")
     if not colon:
         if name in backend_names():
             return name
         raise LoadingError(
-            f"{full_name!r} is not FILE.py:NAME, MODULE:NAME or a backend "
+            f"{full_name!r} is not FILE.py:NAME, MODULE:NAME, LIBRARY.so:NAME or a backend "
             f"({', '.join(backend_names())})"
         )
     if not _is_dotted_name(name):
         raise LoadingError(f"{name!r} in {full_name!r} is not a Python name")
-    if place.endswith(".py"):
+    if _names_a_file(place):
         path = Path(place).expanduser().absolute()
         if not path.is_file():
             raise LoadingError(f"there is no file {place}")
         return f"{path}:{name}"
     if not _is_dotted_name(place):
-        raise LoadingError(f"{place!r} is neither a .py file nor the name of a module")
+        raise LoadingError(f"{place!r} is neither a .py file, a library nor the name of a module")
     return full_name
+
+
+def _names_a_file(text: str) -> bool:
+    return text.endswith(".py") or LIBRARY.fullmatch(text) is not None
 
 
 def _is_dotted_name(text: str) -> bool:
     return all(part.isidentifier() for part in text.split("."))
+
+
+def _load_kernel(path: str, name: str) -> NativeKernel:
+    try:
+        library = ctypes.CDLL(path)
+    except OSError as error:
+        reason = str(error).removeprefix(f"{path}: ")
+        raise LoadingError(f"{path} does not load as a shared library: {reason}") from None
+    try:
+        return NativeKernel(library[name], name)
+    except AttributeError:
+        raise LoadingError(
+            f"{path} exports no {name!r}; it must not be static, and needs "
+            'extern "C" in C++, #[unsafe(no_mangle)] in Rust, or export in Zig'
+        ) from None
 
 
 def _search_last(folder: Path) -> None:

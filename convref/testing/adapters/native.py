@@ -1,0 +1,140 @@
+"""Calls a compiled kernel with the signature in `convref.h`, and names its stray accesses."""
+
+import ctypes
+from collections.abc import Callable
+from functools import lru_cache
+from threading import Lock
+
+import numpy as np
+
+from ...dtypes import Array
+from ...front.options import FrozenOptions, Padding, PerAxis, freeze_options
+from ...front.plan import plan_convolution, plan_filters
+from ...geometry import Shape
+from .adapter import CallFailed
+from .faults import first_fault
+from .pages import POISON, Access, Pages, whole_pages
+
+MOST_AXES = 3
+POINTERS = ("x", "w", "bias", "y")
+
+_one_at_a_time = Lock()  # the pages and the signal handler belong to the whole process
+
+
+class UnsetOutputError(Exception):
+    """The kernel returned 0, but some of y is as it was on entry."""
+
+
+class NativeKernel:
+    """A `convref_kernel` in a shared library, as a Python function.
+
+    Each call runs it twice: with every operand's end against a guard, and then with its start.
+    """
+
+    def __init__(self, function: Callable[..., int], name: str) -> None:
+        self._function, self.__name__ = function, name
+
+    def __call__(
+        self,
+        x: Array,
+        w: Array,
+        bias: Array | None = None,
+        stride: PerAxis = 1,
+        padding: Padding = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        layout: str | None = None,
+        kernel_layout: str | None = None,
+    ) -> Array:
+        """Return y. A stray access raises `CallFailed`."""
+        steps = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+        options = freeze_options(steps | {"layout": layout, "kernel_layout": kernel_layout})
+        sizes = _convref_shape(x.shape, w.shape, options)
+        dtype = x.dtype.newbyteorder("=")
+        given = {"x": x, "w": w, "bias": bias}
+        arrays = {name: np.asarray(each, dtype) for name, each in given.items() if each is not None}
+        arrays["y"] = np.empty(plan_convolution(x.shape, w.shape, options).y_shape, dtype)
+        with _one_at_a_time:
+            results = [self._run_guarded(sizes, arrays, at_end) for at_end in (True, False)]
+        for y in results:  # only now, since a stray read that one run misses brings in poison too
+            _require_all_set(y)
+        return results[0]  # from the unaligned operands, which are the harder test
+
+    def _run_guarded(self, sizes: Shape, arrays: dict[str, Array], at_end: bool) -> Array:
+        room = {name: whole_pages(array.nbytes) for name, array in arrays.items()}
+        closed = {name: _closed_pages(name, size) for name, size in room.items()}
+        fault = self._run(sizes, arrays, closed, at_end)
+        if fault is None:
+            return arrays["y"].copy()
+        _closed_pages.cache_clear()  # the fault opened some
+        # A signal does not tell a read from a write. Guards that can be read stop only writes.
+        readable = {name: Pages(size, Access.READ) for name, size in room.items()}
+        write = self._run(sizes, arrays, readable, at_end)
+        if write is None:
+            raise _stray("read", fault, arrays, closed)
+        raise _stray("wrote", write, arrays, readable)
+
+    def _run(
+        self, sizes: Shape, arrays: dict[str, Array], pages: dict[str, Pages], at_end: bool
+    ) -> int | None:
+        """Call the kernel once, and fill `arrays["y"]`; or return the address of a fault."""
+        placed = {name: pages[name].place(array, at_end) for name, array in arrays.items()}
+        for name in arrays.keys() - {"y"}:
+            placed[name][...] = arrays[name]
+            pages[name].make_read_only()
+        shape = (ctypes.c_int64 * len(sizes))(*sizes)
+        pointers = [ctypes.c_void_p(pages[n].start if n in pages else None) for n in POINTERS]
+        status: list[int] = []
+        fault = first_fault(lambda: status.append(self._function(shape, *pointers)), pages.values())
+        if fault is None and status != [0]:
+            raise NotImplementedError(f"{self.__name__} returned {status[0]}: shape not supported")
+        arrays["y"][...] = placed["y"]
+        return fault
+
+
+@lru_cache(maxsize=16)
+def _closed_pages(operand: str, size: int) -> Pages:
+    """Keep each operand's pages for the next call, since mapping them costs more than a call."""
+    return Pages(size, Access.NONE)
+
+
+@lru_cache(maxsize=256)
+def _convref_shape(x_shape: Shape, w_shape: Shape, options: FrozenOptions) -> Shape:
+    """Return the fields of a `convref_shape`, in the header's order."""
+    g = plan_convolution(x_shape, w_shape, options).geometry
+    if g.ndim > MOST_AXES:
+        raise NotImplementedError(f"convref.h has 1 to {MOST_AXES} spatial axes, not {g.ndim}")
+    # A Geometry cuts down a step that is never taken, but a kernel for one stride expects that one.
+    asked = plan_filters(w_shape, options)
+    ones, zeros = (1,) * (MOST_AXES - g.ndim), (0,) * (MOST_AXES - g.ndim)
+    fields = [g.ndim, g.batch, g.in_channels, g.out_channels, g.groups]
+    for sizes in (g.input_size, g.output_size, g.kernel_size, asked.stride, asked.dilation):
+        fields += ones + sizes
+    for pads in zip(*g.padding):
+        fields += zeros + pads
+    return tuple(fields)
+
+
+def _stray(
+    verb: str, address: int, arrays: dict[str, Array], pages: dict[str, Pages]
+) -> CallFailed:
+    name = next(name for name in pages if address in pages[name].span)
+    index, size = (address - pages[name].start) // arrays[name].itemsize, arrays[name].size
+    if index < 0:
+        where = f"before the start of {name}"
+    elif index >= size:
+        where = f"past the end of {name}"
+    else:
+        where = f"to {name}, which is an input"
+    return CallFailed(f"{verb} {where}: {name}[{index}] of {size}", "out of bounds")
+
+
+def _require_all_set(y: Array) -> None:
+    # Adding to a NaN keeps its bits, and the NaNs that arithmetic makes have other bits.
+    poison = int.from_bytes(bytes([POISON]) * y.itemsize)
+    unset = y.view(f"u{y.itemsize}") == poison
+    if unset.any():
+        raise UnsetOutputError(
+            f"the kernel never set {unset.sum()} of the {y.size} values of y, starting at "
+            f"y[{unset.argmax()}]; y holds NaN on entry, so += is not enough"
+        )

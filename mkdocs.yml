@@ -82,6 +82,7 @@ nav:
       - how-to/compare.md
       - how-to/check.md
       - how-to/check-from-a-shell.md
+      - how-to/check-c.md
       - how-to/bench.md
       - how-to/port-a-layer.md
       - how-to/draw.md

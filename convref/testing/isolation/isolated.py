@@ -21,7 +21,7 @@ from ..running.outcome import Outcome, no_result
 from ..running.suite import Check
 from ..settings import Settings
 from .child import Child
-from .worker import ENTERED, LEFT, Worker
+from .worker import Worker
 
 OWN_SECONDS = 120  # for the child's own work, such as starting up and computing the right values
 LONGEST_TIMEOUT = 24 * 60 * 60
@@ -123,12 +123,9 @@ class RemoteAdapter(Adapter):
 
     def _exchange(self, request: str, arguments: tuple[Any, ...]) -> Any:
         assert self._child is not None
-        self._child.send((request, arguments))
-        limits = {ENTERED: self._timeout, LEFT: max(self._timeout, OWN_SECONDS)}
-        message: Any = LEFT
+        own_seconds = max(self._timeout, OWN_SECONDS)
         try:
-            while isinstance(message, str):
-                message = self._child.receive(limits[message])
+            message = self._child.ask((request, arguments), self._timeout, own_seconds)
         except TimeoutError as error:
             self.close()
             self._on_timeout()

@@ -1,10 +1,11 @@
 """Runs one command, and sees to it that nothing the command started outlives it.
 
-    python supervisor.py DESCRIPTOR COMMAND...
+    python supervisor.py COMMAND... HANDLE HANDLE
 
-The command inherits the descriptor, reads nothing, and prints to this process's stderr. It is
-killed when this process's stdin closes, which the system does even if the parent is killed. This
-process's own output is the command's return code.
+The command gets the two handles (descriptors, on POSIX), reads nothing, and prints to this
+process's stderr. It is killed when this process's stdin closes, which the system does even if the
+parent is killed. This process's own output is the command's return code. It holds the handles too,
+so the parent sees them close only when the tidying up is done.
 
 This is a process of its own because a command stuck in C code cannot watch a pipe. It imports only
 the standard library, so that it starts at once.
@@ -18,23 +19,30 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 PR_SET_CHILD_SUBREAPER = 36  # from <linux/prctl.h>
+# From <windows.h>:
+SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX = 1, 2
+JOB_OBJECT_EXTENDED_LIMIT_INFORMATION, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE = 9, 0x2000
 
 
-def supervise(descriptor: int, command: list[str]) -> int:
+def start(command: list[str], handles: list[int], **options: Any) -> subprocess.Popen[bytes]:
+    """Start a command that inherits handles, finds them last in `argv`, and gets no Ctrl-C."""
+    if sys.platform == "win32":
+        for handle in handles:
+            os.set_handle_inheritable(handle, True)
+        options["startupinfo"] = subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles})
+        options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
+    else:
+        options |= {"pass_fds": handles, "start_new_session": True}
+    return subprocess.Popen([*command, *map(str, handles)], **options)
+
+
+def supervise(command: list[str], handles: list[int]) -> int:
     """Run the command until it ends or stdin does, end its descendants, and return its code."""
-    if sys.platform == "linux":
-        # Descendants that leave the command's process group become our children once orphaned.
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    child = subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=sys.stderr,
-        pass_fds=[descriptor],
-        start_new_session=True,
-    )
-    os.close(descriptor)
+    _adopt_descendants()
+    child = start(command, handles, stdin=subprocess.DEVNULL, stdout=sys.stderr, stderr=sys.stderr)
 
     def kill_when_stdin_closes() -> None:
         os.read(sys.stdin.fileno(), 1)
@@ -42,19 +50,47 @@ def supervise(descriptor: int, command: list[str]) -> int:
 
     threading.Thread(target=kill_when_stdin_closes, daemon=True).start()
     return_code = child.wait()
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, signal.SIGKILL)
-    _kill_orphans()
+    _kill_descendants(child.pid)
     return return_code
 
 
-def _kill_orphans() -> None:
-    listing = Path(f"/proc/self/task/{os.getpid()}/children")
-    while listing.exists() and (orphans := listing.read_text().split()):
-        for orphan in map(int, orphans):
-            os.kill(orphan, signal.SIGKILL)
-            os.waitpid(orphan, 0)  # its own children are ours in the next round
+if sys.platform == "win32":
+
+    def _adopt_descendants() -> None:
+        """Join a new job, as all descendants then will. Our exit closes it, which kills them."""
+        kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+        kernel.SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX)  # no crash dialogs
+        kernel.CreateJobObjectW.restype = kernel.GetCurrentProcess.restype = ctypes.c_void_p
+        job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
+        limits = (ctypes.c_uint32 * 36)()  # the structure on 64-bit Windows, which Numba needs
+        limits[4] = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE  # its LimitFlags
+        if not (
+            kernel.SetInformationJobObject(
+                job, JOB_OBJECT_EXTENDED_LIMIT_INFORMATION, limits, ctypes.sizeof(limits)
+            )
+            and kernel.AssignProcessToJobObject(job, ctypes.c_void_p(kernel.GetCurrentProcess()))
+        ):
+            raise ctypes.WinError(ctypes.get_last_error())
+
+    def _kill_descendants(group: int) -> None:
+        """Leave it to the job."""
+
+else:
+
+    def _adopt_descendants() -> None:
+        """Make those that leave the command's process group our children, once orphaned."""
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+    def _kill_descendants(group: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL)
+        listing = Path(f"/proc/self/task/{os.getpid()}/children")
+        while listing.exists() and (orphans := listing.read_text().split()):
+            for orphan in map(int, orphans):
+                os.kill(orphan, signal.SIGKILL)
+                os.waitpid(orphan, 0)  # its own children are ours in the next round
 
 
 if __name__ == "__main__":
-    print(supervise(int(sys.argv[1]), sys.argv[2:]))
+    print(supervise(sys.argv[1:-2], list(map(int, sys.argv[-2:]))))

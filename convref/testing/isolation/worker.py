@@ -4,13 +4,10 @@ Whole checks run here, so the rules see the very arrays that the code saw. Only 
 convref types go back, so that the parent never imports the checked code to unpickle one.
 """
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from importlib import import_module
-from multiprocessing.connection import Connection
-from os import set_inheritable
 from typing import Any
 
 import numpy as np
@@ -25,17 +22,16 @@ from ..expectations.expectation import Mismatch
 from ..running.outcome import Outcome, describe_error, guarded, quietly, run_check
 from ..running.suite import Check
 from ..settings import Settings
+from .child import Parent
 
-# The messages that start and stop the parent's clock. Any other is a reply or an exception.
-ENTERED, LEFT = "entered", "left"
 LONGEST_MESSAGE = 1000  # characters
 
 
 class Worker:
     """Each public method is a request."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, parent: Parent) -> None:
+        self._parent = parent
         self._prints = open(2, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
         self._adapter: Adapter
 
@@ -43,7 +39,7 @@ class Worker:
         """Answer requests until the parent has no more."""
         while True:
             try:
-                request, arguments = self._connection.recv()
+                request, arguments = self._parent.connection.recv()
             except EOFError:
                 return
             try:
@@ -56,7 +52,7 @@ class Worker:
                 reply = LoadingError(_clipped(error))
             except CallFailed as error:
                 reply = CallFailed(_clipped(error))
-            self._connection.send(reply)
+            self._parent.connection.send(reply)
 
     def load(self, name: str, gradient: str | None, settings: Settings) -> tuple[Any, ...]:
         """Import the code, and return what the parent needs to know of its adapter."""
@@ -95,12 +91,8 @@ class Worker:
     @contextmanager
     def _timed(self) -> Iterator[None]:
         """Run checked code on the parent's clock. The parent keeps the end of what it prints."""
-        self._connection.send(ENTERED)
-        try:
-            with redirect_stdout(self._prints), redirect_stderr(self._prints):
-                yield
-        finally:
-            self._connection.send(LEFT)
+        with self._parent.timed(), redirect_stdout(self._prints), redirect_stderr(self._prints):
+            yield
 
 
 @contextmanager
@@ -133,6 +125,4 @@ def _plain(result: Any) -> Any:
 
 
 if __name__ == "__main__":
-    descriptor = int(sys.argv.pop())  # the checked code sees no arguments
-    set_inheritable(descriptor, False)
-    Worker(Connection(descriptor)).serve()
+    Worker(Parent()).serve()

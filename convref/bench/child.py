@@ -98,7 +98,7 @@ def _main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C needs no second traceback
     fields = json.loads(sys.argv[1])
     request = Request(**fields | {"layers": [Layer(**layer) for layer in fields["layers"]]})
-    if hasattr(os, "sched_setaffinity"):  # XLA has no setting for threads: it takes every CPU
+    if sys.platform == "linux":  # XLA has no setting for threads: it takes every CPU
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: request.threads])
     with os.fdopen(os.dup(1), "w", buffering=1) as parent:
         os.dup2(2, 1)  # what a library prints must not end up among the reports

@@ -61,7 +61,7 @@ def choose_method(geometry: Geometry) -> Method:
 
 
 def _method_to_differentiate(geometry: Geometry) -> Method:
-    if geometry.ndim > MAX_XLA_AXES or jax.default_backend() != "cpu":
+    if geometry.ndim > MAX_XLA_AXES or jax.default_backend() != "cpu" or _trips_xla(geometry):
         return loop_over_taps
     if _is_depthwise(geometry):
         # The gradient of a strided slice is a whole image, mostly of zeros, for every tap.
@@ -69,6 +69,14 @@ def _method_to_differentiate(geometry: Geometry) -> Method:
     if geometry.groups == 1:
         return xla_convolution
     return loop_over_groups if geometry.groups <= MAX_UNROLLED_GROUPS else loop_over_taps
+
+
+def _trips_xla(geometry: Geometry) -> bool:
+    """Whether XLA's convolution may be wrong, or abort, on a CPU: see docs/reference/search.md."""
+    axes = zip(geometry.input_size, geometry.padding, geometry.window_size)
+    is_mostly_padding = any(size < window or max(pads) >= window for size, pads, window in axes)
+    is_one_cell = geometry.batch * prod(geometry.output_size) * prod(geometry.kernel_size) == 1
+    return is_mostly_padding or is_one_cell
 
 
 def _is_depthwise(geometry: Geometry) -> bool:

@@ -64,7 +64,8 @@ def growth(m: int, taps: int) -> float:
     """
     outputs, filters, inputs = transforms(m, taps)
     sizes = [hypot(*row) for row in inputs]
-    return max(hypot(*map(prod, zip(row, tap, sizes))) for row in outputs for tap in zip(*filters))
+    terms = (zip(row, tap, sizes) for row in outputs for tap in zip(*filters))
+    return max(hypot(*[a * b * c for a, b, c in each]) for each in terms)
 
 
 def _evaluation(points: tuple[Fraction, ...], terms: int) -> Matrix:

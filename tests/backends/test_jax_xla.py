@@ -4,6 +4,7 @@ import gc
 import subprocess
 import sys
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from numpy.testing import assert_array_equal
 import convref
 from convref.front.options import freeze_options
 from convref.front.plan import plan_convolution
+from convref.testing import Case, assert_case
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -329,3 +331,18 @@ def test_a_gpu_s_memory_is_taken_only_as_needed_unless_jax_is_the_caller_s(scrip
     script = f"import os, convref; NAME = {name!r}; os.environ.pop(NAME, None); {script}"
     command = [sys.executable, "-c", script + "; print(os.environ.get(NAME))"]
     assert subprocess.check_output(command, text=True).split()[-1] == setting
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case(filters=2, size=(3, 1), kernel=(2, 2), padding=((1, 1), (2, 0))),
+        Case(channels=3, filters=2, size=(20, 1), kernel=(2, 2), stride=2, padding=1),
+        Case(filters=32_769, size=(1, 1), kernel=(1, 1)),
+        Case(channels=32_769, size=(1, 1), kernel=(1, 1)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("operation", ["convolve", "convolve_gradient"])
+def test_shapes_on_which_xla_s_own_convolution_is_wrong(case, operation):
+    assert_case("jax", case=replace(case, operation=operation))

@@ -81,6 +81,7 @@ nav:
   - How-to:
       - how-to/compare.md
       - how-to/check.md
+      - how-to/check-a-kernel.md
       - how-to/check-from-a-shell.md
       - how-to/check-c.md
       - how-to/bench.md
@@ -97,6 +98,7 @@ nav:
       - reference/backends.md
       - reference/benchmarks.md
       - reference/bounds.md
+      - reference/search.md
       - reference/mistakes.md
       - reference/api.md
       - reference/architecture.md

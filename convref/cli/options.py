@@ -1,7 +1,8 @@
 """The options that commands share, and how their text becomes the library's arguments."""
 
+import ast
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -38,6 +39,38 @@ def parse_names(values: list[str] | None) -> list[str]:
     """
     names = [name.strip() for value in values or [] for name in value.split(",")]
     return list(dict.fromkeys(names))
+
+
+def parse_only(values: list[str] | None) -> dict[str, Any] | None:
+    """Return the fields of `--only`, whose values are written as in Python.
+
+    >>> parse_only(["kernel=3,5", "padding=same, channels=range(8, 65, 8)", "stride=[1,2]"])
+    {'kernel': (3, 5), 'padding': 'same', 'channels': range(8, 65, 8), 'stride': [1, 2]}
+    """
+    only = {}
+    for item in (each for value in values or [] for each in re.split(r",(?=\s*\w+\s*=)", value)):
+        name, _, text = map(str.strip, item.partition("="))
+        try:
+            only[name] = _only_value(ast.parse(text, mode="eval").body)
+        except (SyntaxError, ValueError, TypeError):
+            raise ValueError(
+                f"--only {item!r} must be like kernel=3, kernel=3,5 (one per axis), "
+                "stride=[1,2] (choices) or channels=range(8,129,8)"
+            ) from None
+    return only or None
+
+
+def _only_value(node: ast.expr) -> Any:
+    match node:
+        case ast.Call(ast.Name("range"), arguments, []):
+            return range(*map(ast.literal_eval, arguments))
+        case ast.List(entries):
+            return list(map(_only_value, entries))
+        case ast.Tuple(entries):
+            return tuple(map(_only_value, entries))
+        case ast.Name(name):
+            return {"true": True, "false": False}.get(name, name)
+    return ast.literal_eval(node)
 
 
 def parse_per_axis(option: str, text: str) -> PerAxis:

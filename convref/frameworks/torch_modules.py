@@ -32,6 +32,16 @@ def from_torch(module: Any) -> dict[str, Any]:
     _check_methods(module)
     _check_hooks(module)
     _check_parametrizations(module)
+    return module_options(module)
+
+
+def is_convolution_module(module: Any) -> bool:
+    """Whether an object is one of PyTorch's convolution modules, or of a subclass."""
+    return any(base.__module__ == CONV_MODULES for base in type(module).__mro__)
+
+
+def module_options(module: Any) -> dict[str, Any]:
+    """Return the options that a convolution module's attributes state."""
     options = {
         "stride": _per_axis(module, "stride", minimum=1),
         "padding": _padding(module),
@@ -48,7 +58,7 @@ def from_torch(module: Any) -> dict[str, Any]:
 
 def _check_methods(module: Any) -> None:
     name = type(module).__name__
-    if not any(base.__module__ == CONV_MODULES for base in type(module).__mro__):
+    if not is_convolution_module(module):
         raise TypeError(
             f"from_torch takes a Conv1d to Conv3d of torch.nn, or a transpose of one, not a {name}"
         )

@@ -23,6 +23,7 @@ from .expectations.sums import expect_convolution, expect_gradients
 from .pytest_checks import parametrize_with_checks
 from .report import Failure, Report
 from .running.outcome import Outcome
+from .running.search import Search
 from .running.suite import Check
 from .settings import Settings
 
@@ -36,6 +37,7 @@ __all__ = [
     "Mismatch",
     "Outcome",
     "Report",
+    "Search",
     "Settings",
     "assert_case",
     "assert_convolution",

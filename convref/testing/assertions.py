@@ -54,7 +54,7 @@ def assert_case(
     call, so a case that passes is run again among others like it.
 
     Args:
-        subject: As for `check`, like the keywords `gradient`, `op`, `arrays` and `device`.
+        subject: As for `check`, like the keywords that say how it is called.
         case: The call to make.
         rule: The rule to try first, a name in `convref.testing.running.rules`.
         prepared: Whether to go through `Backend.prepare`, whatever the case says.
@@ -64,7 +64,9 @@ def assert_case(
     if case.operation not in adapter.keywords:
         given = " and ".join(adapter.keywords)
         raise ValueError(f"the case is of {case.operation}, but the code given is for {given}")
-    later = HISTORY_RULES if case.memory not in READ_ONLY else ()  # they edit the operands
+    later = (
+        HISTORY_RULES if set(READ_ONLY).isdisjoint(case.memory_orders) else ()
+    )  # they edit the operands
     for run in dict.fromkeys([RULES[rule], *later]):
         with np.errstate(all="ignore"):
             faults = run(adapter.call, replace(case, prepared=True) if prepared else case)

@@ -1,24 +1,26 @@
 """`check`: run the suite on anyone's code, and report what is wrong and what was not tested."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from inspect import signature
 from typing import Any
 
 from .adapters import Checkable, adapt
-from .adapters.adapter import CallFailed, MissingGradientError
-from .cases.case import OPERATIONS, Case
-from .cases.features import DEFAULT_FEATURES, FEATURES, features_of
+from .cases.case import CONVOLUTIONS, Case
+from .diagnosis.hints import hints
 from .diagnosis.investigation import investigate
 from .report import Failure, Report
 from .running import gaps
-from .running.outcome import COSTS, Outcome, guarded, quietly, run_check
-from .running.selection import all_checks, has_normwise_bound
+from .running.loops import Loops, find_loops
+from .running.outcome import MOST_LOST, Outcome, run_check
+from .running.search import SEARCH_DATA, Progress, Search
+from .running.selection import Selection
 from .running.suite import Check
 from .settings import Settings
 
 PYTHON_LOOP_TERMS = 100_000  # the largest case for code that loops over positions in Python
-MOST_COST = 3 * COSTS["timeout"]  # a run stops once its crashes and time-outs have cost this
+GAVE_UP = "after repeated crashes or time-outs"
 
 
 def check(subject: Checkable, **keywords: Any) -> Report:
@@ -32,7 +34,8 @@ def check(subject: Checkable, **keywords: Any) -> Report:
 
     Args:
         subject: A function `f(x, w, bias=, stride=, padding=, dilation=, groups=)`, which gets
-            only the keywords that it names. Or a `Backend`, its class or its name.
+            only the keywords that it names. Or a `Backend`, its class or its name; or a
+            `torch.nn.Conv*` module, or an `autograd.Function`.
         keywords: See [`Settings`][convref.testing.Settings].
 
     Raises:
@@ -59,92 +62,115 @@ class Checker:
 
     Attributes:
         target: The code under test.
-        checks: The selected checks. Each has a unique `name`.
+        checks: The selected checks of the suite. Each has a unique `name`. `search` has more.
         unmet: What `require` names and no selected check can test, each with what to do about it.
     """
 
     def __init__(self, subject: Checkable, **keywords: Any) -> None:
-        self._settings = settings = Settings(**keywords)
-        self.target = adapt(subject, settings)
-        limit = settings.max_terms
-        self._limits = {} if limit is None else dict.fromkeys(OPERATIONS, limit)
-        usual = FEATURES if self.target.is_backend else DEFAULT_FEATURES
-        self._features = {*usual, *settings.include, *settings.require}.difference(settings.skip)
-        self._accuracy = settings.accuracy or self.target.accuracy
-        self._suite = list(all_checks(self.target, settings.ndim, settings.seed, self._features))
-        self.checks = list(filter(None, map(self._selected, self._suite)))
-        within = (each for each in self.checks if each.case.work <= (limit or math.inf))
+        self.target = adapt(subject, Settings(**keywords))
+        self._settings = settings = self.target.settings
+        self._selection = Selection(self.target)
+        self._loops: dict[str, Loops] = {}
+        suite = self._selection.offered
+        if not suite:
+            raise ValueError(f"only={settings.only} leaves no case; does the kernel fit the size?")
+        self.checks = list(filter(None, map(self._selection.select, suite)))
+        within = [
+            each for each in self.checks if each.case.work <= (settings.max_terms or math.inf)
+        ]
         required = set(settings.require)
-        self.unmet = tuple(gaps.unmet(self._suite, list(within), required)) if required else ()
+        self.unmet = tuple(gaps.unmet(suite, within, required)) if required else ()
 
     def run(self, check: Check) -> Outcome:
         """Run one check. It is skipped if the code declines it, or if it is too large."""
-        selected = self._selected(check)
+        selected = self._selection.select(check)
         if selected is None:
             return Outcome(check, skipped="a feature is left out")
         if check.case.work > (limit := self._limit(check.case)):
             return Outcome(check, skipped=f"over max_terms={int(limit)}")
         return self._run(selected)
 
+    def search(self, operation: str) -> Search:
+        """Return an iterable of the outcomes of generated cases, for one of `operations`."""
+        settings, selection = self._settings, self._selection
+        checks = filter(
+            None, map(selection.select, selection.generated(operation, "search", SEARCH_DATA))
+        )
+        seconds = settings.seconds and settings.seconds / len(self.operations)
+        loops = self._loops_of(operation) if operation in CONVOLUTIONS else Loops()
+        return Search(operation, checks, self._run_each, loops, settings.max_terms, seconds)
+
+    @property
+    def operations(self) -> list[str]:
+        """The operations that have a selected check."""
+        return list(dict.fromkeys(check.case.operation for check in self.checks))
+
     def explain(self, outcome: Outcome) -> Failure:
         """Shrink and diagnose the fault of one failed check."""
-        return investigate(self.target, self.run, [outcome], self.checks, most=1)[0]
+        return investigate(self._selection, self.run, [outcome], self.checks, most=1)[0]
 
-    def report(self) -> Report:
-        """Run every selected check, and examine those that fail."""
-        outcomes, cost = [], 0
-        for check in self.checks:
-            if cost < MOST_COST:
-                outcomes.append(self.run(check))
-                cost += outcomes[-1].cost
-            else:
-                outcomes.append(Outcome(check, skipped="after repeated crashes or time-outs"))
-        untested = gaps.untested(self.target, self._suite, outcomes, self._features)
+    def report(self, progress: Progress = lambda *_: None) -> Report:
+        """Run every selected check and the search, and examine the checks that fail.
+
+        Args:
+            progress: Is called often, with a step's name, the work done and the whole.
+        """
+        selection, left_out = self._selection, list[str]()
+        outcomes = list(self._outcomes(progress, left_out))
+        untested = gaps.untested(self.target, selection.offered, outcomes, selection.features)
+        untested += ["other shapes"] * bool(self._settings.only) + left_out
+        progress("examining the failures", 99, 100)
         return Report(
             self.target.name,
             self._settings.seed,
             checks_passed=sum(outcome.passed for outcome in outcomes),
             checks_failed=sum(bool(outcome.faults) for outcome in outcomes),
             checks_skipped=sum(not outcome.passed and not outcome.faults for outcome in outcomes),
-            untested=(*["componentwise accuracy"] * (self._accuracy == "normwise"), *untested),
-            failures=tuple(investigate(self.target, self.run, outcomes, self.checks)),
+            untested=(*["componentwise accuracy"] * (selection.accuracy == "normwise"), *untested),
+            failures=tuple(investigate(selection, self.run, outcomes, self.checks)),
             missing=(*self.unmet, *gaps.unimplemented(outcomes)),
+            hints=tuple(hints(self.target, self._run, outcomes)),
         )
 
-    def _run(self, check: Check) -> Outcome:
-        return run_check(check, self.target.call)
+    def _outcomes(self, progress: Progress, left_out: list[str]) -> Iterator[Outcome]:
+        """Run the suite and then each search, for as long as crashes and time-outs allow."""
+        lost, operations = 0, self.operations
+        for check in self.checks:
+            progress("the suite", 0, 100)
+            outcome = self.run(check) if lost < MOST_LOST else Outcome(check, skipped=GAVE_UP)
+            lost += outcome.cost
+            yield outcome
+        for done, operation in enumerate(operations):
+            if lost < MOST_LOST:
+                search = replace(self.search(operation), lost=lost)
+                for outcome in search:
+                    share = (done + search.share_done) / len(operations)
+                    progress(f"searching {operation}", int(100 * share), 100)
+                    yield outcome
+                lost = search.lost
+                left_out += filter(None, [search.gap])
 
-    def _selected(self, check: Check) -> Check | None:
-        """Return the check for this run's gradients and error model, unless it is left out."""
-        case = check.case.without(set(check.case.gradients) - self._features)
-        if case is None or not self.target.can_take(case):
-            return None
-        if self._accuracy == "normwise" and not has_normwise_bound(case):
-            return None
-        if case.is_convolution and case.accuracy != self._accuracy:
-            case = replace(case, accuracy=self._accuracy)
-        return replace(check, case=case) if features_of(case) <= self._features else None
+    def _run(self, check: Check) -> Outcome:
+        (outcome,) = self._run_each(iter([check]))
+        return outcome
+
+    def _run_each(self, checks: Iterator[Check]) -> Iterator[Outcome]:
+        return (run_check(check, self.target.call) for check in checks)
 
     def _limit(self, case: Case) -> float:
-        if case.operation not in self._limits:
-            if not case.is_convolution or case.work <= PYTHON_LOOP_TERMS:
-                return math.inf
-            loops = self._loops_in_python(case)
-            self._limits[case.operation] = PYTHON_LOOP_TERMS if loops else math.inf
-        return self._limits[case.operation]
+        if self._settings.max_terms or not case.is_convolution or case.work <= PYTHON_LOOP_TERMS:
+            return self._settings.max_terms or math.inf
+        return PYTHON_LOOP_TERMS if "columns" in self._loops_of(case.operation).lines else math.inf
 
-    def _loops_in_python(self, like: Case) -> bool:
-        """Whether each added output position makes the code run more lines of Python."""
-        small = Case(like.operation, dtype=like.dtype, kernel=(2, 2), size=(4, 5), wrt=like.wrt)
-        cases = [
-            replace(small, size=(4, width)).with_rank(self._settings.ndim) for width in (5, 205)
-        ]
-        try:
-            with quietly():
-                narrow, wide = map(guarded(self.target.count_lines), cases)
-        except MissingGradientError as error:
-            others = like.without(error.args)
-            return others is not None and self._loops_in_python(others)
-        except (NotImplementedError, CallFailed):
-            return False
-        return wide - narrow >= 200
+    def _loops_of(self, operation: str) -> Loops:
+        if operation not in self._loops:
+            like = next(
+                (each.case for each in self.checks if each.case.operation == operation), Case()
+            )
+            small = Case(operation, dtype=like.dtype, kernel=(2, 2), size=(4, 5), wrt=like.wrt)
+            fitted = self._settings.space.fit(small.with_rank(self._settings.ndim))
+            is_small = fitted is not None and fitted.work <= PYTHON_LOOP_TERMS
+            self._loops[operation] = (
+                find_loops(self._selection, fitted) if fitted and is_small else Loops()
+            )
+        return self._loops[operation]

@@ -6,15 +6,17 @@ from math import inf
 from typing import Any, TypeVar
 
 from .adapters import Checkable
+from .cases.case import CONVOLUTIONS
 from .checker import Checker
 from .running.gaps import unimplemented
+from .running.outcome import Outcome
 from .running.suite import Check
 
 Test = TypeVar("Test", bound=Callable[..., Any])
 
 
 def parametrize_with_checks(*subjects: Checkable, **keywords: Any) -> Callable[[Test], Test]:
-    """Give a test the whole suite, as one named test for each check.
+    """Give a test the whole suite, as one named test for each check and one for each search.
 
     The test takes an argument named `check`, and calls it:
 
@@ -44,15 +46,30 @@ def parametrize_with_checks(*subjects: Checkable, **keywords: Any) -> Callable[[
         for check in checker.checks:
             name = f"{checker.target.name}-{check.name}"
             tests.append(pytest.param(partial(run_as_test, checker, check), id=name))
+        for operation in checker.operations:
+            if operation in CONVOLUTIONS or keywords.get("seconds"):
+                name = f"{checker.target.name}-{operation}-search"
+                tests.append(pytest.param(partial(search_as_test, checker, operation), id=name))
     return pytest.mark.parametrize("check", tests)
 
 
 def run_as_test(checker: Checker, check: Check) -> None:
     """Run a check inside a pytest test: fail if it is wrong or missing, and skip if too large."""
     __tracebackhide__ = True
+    _judge(checker, checker.run(check))
+
+
+def search_as_test(checker: Checker, operation: str) -> None:
+    """Run one operation's search inside a pytest test, up to the first check that does not pass."""
+    __tracebackhide__ = True
+    for outcome in checker.search(operation):
+        _judge(checker, outcome)
+
+
+def _judge(checker: Checker, outcome: Outcome) -> None:
+    __tracebackhide__ = True
     import pytest
 
-    outcome = checker.run(check)
     if outcome.faults:
         failure = checker.explain(outcome)
         pytest.fail(f"{failure}\n\nTo reproduce:\n{failure.reproduce}", pytrace=False)

@@ -67,7 +67,7 @@ class Failure:
         """Return this as strict JSON data. NaN and the infinities become strings."""
         return {
             "operation": self.case.operation,
-            "case": _plain(vars(self.case)),
+            "case": _plain(self.case.fields),
             "kind": self.mismatch.kind,
             "array": self.mismatch.name,
             "index": _plain(self.index),
@@ -96,6 +96,7 @@ class Report:
         untested: What was not tested, such as `"groups"`, `"gradient"` or `"db"`.
         failures: The faults that could be told apart. One usually fails many checks.
         missing: The work that is missing and was not declared, each with what to do about it.
+        hints: What the failures suggest about the keywords, such as a dtype to skip.
     """
 
     name: str
@@ -106,6 +107,7 @@ class Report:
     untested: tuple[str, ...]
     failures: tuple[Failure, ...]
     missing: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
 
     @property
     def state(self) -> Literal["passed", "failed", "incomplete"]:
@@ -151,6 +153,7 @@ class Report:
             "checks_skipped": self.checks_skipped,
             "untested": list(self.untested),
             "missing": list(self.missing),
+            "hints": list(self.hints),
             "failures": [failure.to_dict() for failure in self.failures],
         }
 
@@ -159,6 +162,7 @@ class Report:
 
     def __repr__(self) -> str:
         parts = [self.verdict, *[f"Missing: {line}" for line in self.missing]]
+        parts += [f"Hint: {line}" for line in self.hints]
         for number, failure in enumerate(self.failures, 1):
             parts.append(f"{number}. {textwrap.indent(str(failure), '   ').lstrip()}")
         examined = {name for failure in self.failures for name in failure.checks}

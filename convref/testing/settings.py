@@ -1,11 +1,15 @@
 """The checker's keywords."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from math import inf
+from typing import Any, Literal
 
-from .cases.case import OPERATIONS
+from ..front.layouts import parse_layouts
+from .cases.case import ACTIVATIONS, CONVOLUTIONS, DTYPES, OPERATIONS
 from .cases.features import Names, feature_names
+from .cases.space import Space
 from .expectations.bounds import check_accuracy
 
 
@@ -15,10 +19,18 @@ class Settings:
 
     Attributes:
         gradient: A function `g(x, w, dy, ...)` that returns `(dx, dw, db)`, with `None` for any
-            that `skip` names. For an activation it is `g(y, dy)`, and returns `dx`.
+            that `skip` names. For an activation it is `g(y, dy)`, and returns `dx`. Or
+            `"autograd"`, for PyTorch's or JAX's own gradient of a convolution.
         op: The `Backend` method that the function stands for. The default is `"convolve"`, and
             every operation for a backend.
-        ndim: The number of spatial axes.
+        ndim: The number of spatial axes. The default is that of `layout`, or else 2.
+        only: The shapes that the code supports, by `Case` field, such as
+            `dict(kernel=3, channels=range(8, 129, 8))`. A number or a tuple fixes a field, and a
+            list or a range gives its choices.
+        layout: The axes in which the function takes x and gives y, such as `"NHWC"`.
+        kernel_layout: The axes in which it takes w, such as `"HWIO"`.
+        activation: What it applies after the bias: `"relu"`, `"tanh"` or `"sigmoid"`.
+        dtype: One or several, in place of `"float32"` and `"float64"`.
         skip: Features to leave out, such as `"groups"`, `"nan"` or `"db"`.
         include: Features to add, such as `"same"`. A backend has them all.
         require: Features that must be tested, such as `"stride"` or `"dw"`, or else the report is
@@ -28,13 +40,19 @@ class Settings:
         seed: Chooses the values, and the shapes of the generated cases.
         max_terms: Leaves out cases with more multiplications than this. The default is 100,000
             for code that loops over output positions in Python, and otherwise no limit.
+        seconds: How long to search generated cases, in place of a fixed number of them.
         accuracy: The error model: `"componentwise"`, or `"normwise"` for Winograd and FFT. The
             default is what a backend declares, and componentwise for a function.
     """
 
-    gradient: Callable[..., Any] | None = None
+    gradient: Callable[..., Any] | Literal["autograd"] | None = None
     op: str | None = None
-    ndim: int = 2
+    ndim: int = None  # type: ignore[assignment]
+    only: Mapping[str, Any] | None = None
+    layout: str | None = None
+    kernel_layout: str | None = None
+    activation: str | None = None
+    dtype: Any = None
     skip: Names = ()
     include: Names = ()
     require: Names = ()
@@ -42,26 +60,77 @@ class Settings:
     device: Any = None
     seed: int = 0
     max_terms: float | None = None
+    seconds: float | None = None
     accuracy: str | None = None
 
     def __post_init__(self) -> None:
         if self.op not in (None, *OPERATIONS):
             raise ValueError(f"op={self.op!r} is not one of {', '.join(OPERATIONS)}")
+        if self.ndim is None:
+            letters = str(self.layout or self.kernel_layout or "HW")
+            self.ndim = len(set(letters) - set("NCOI")) or 2
         for name, value, least in (("ndim", self.ndim, 1), ("seed", self.seed, 0)):
             if not isinstance(value, int) or value < least:
                 raise ValueError(f"{name}={value!r} must be an integer of at least {least}")
         if self.max_terms is not None and not self.max_terms >= 1:
             raise ValueError(f"max_terms={self.max_terms!r} must be at least 1")
+        if self.seconds is not None and not 0 < self.seconds < inf:
+            raise ValueError(f"seconds={self.seconds!r} must be above 0")
         if self.accuracy is not None:
             check_accuracy(self.accuracy)
         for name in ("skip", "include", "require"):
             setattr(self, name, feature_names(name, getattr(self, name)))
             if name != "skip" and (both := sorted(getattr(self, name) & self.skip)):
                 raise ValueError(f"{', '.join(both)} is in both skip and {name}")
+        dtypes = self.dtype if isinstance(self.dtype, (list, tuple, set)) else [self.dtype]
+        self.dtype = tuple(_dtype_name(each) for each in dtypes if each is not None)
+        self._check_convolution()
+        _ = self.space  # which refuses a bad `only`
+
+    @cached_property
+    def space(self) -> Space:
+        """The cases that `only`, the layouts and `activation` leave."""
+        if not isinstance(self.only or {}, Mapping):
+            raise TypeError(f"only={self.only!r} must be a dict, such as dict(kernel=3)")
+        only, fixed = dict(self.only or {}), {}
+        if self.layout or self.kernel_layout:
+            fixed = {"layout": self.layout, "kernel_layout": self.kernel_layout}
+            only |= {} if "N" in (self.layout or "N") else {"batch": 1}
+        if self.activation:
+            fixed["activation"] = self.activation
+        return Space.parse(only, self.ndim if self.op in (None, *CONVOLUTIONS) else None, **fixed)
 
     def as_source(self) -> list[str]:
         """Return, as Python, the keywords that say how a function is called."""
-        values = {"op": self.op, "arrays": self.arrays, "device": self.device and str(self.device)}
+        names = ("op", "only", "layout", "kernel_layout", "activation", "arrays")
+        values = {name: getattr(self, name) for name in names}
+        values["device"] = self.device and str(self.device)
+        values["gradient"] = self.gradient if self.gradient == "autograd" else None
+        values["ndim"] = self.ndim if self.only and self.ndim != 2 else None
         return [
             f"{name}={each!r}" for name, each in values.items() if each != getattr(Settings, name)
         ]
+
+    def _check_convolution(self) -> None:
+        """Check the keywords that only a convolution has."""
+        names = ("layout", "kernel_layout", "activation")
+        given = [f"{name}=" for name in names if getattr(self, name) is not None]
+        given += [f"only= with {name}" for name in self.only or () if name != "size"]
+        given += ["gradient='autograd'"] * (self.gradient == "autograd")
+        if given and self.op not in (None, *CONVOLUTIONS):
+            raise ValueError(f"{given[0]} is for a convolution, and not for op={self.op!r}")
+        parse_layouts(self.layout, self.kernel_layout, (1,) * (self.ndim + 2))
+        if self.activation not in (None, *ACTIVATIONS):
+            raise ValueError(
+                f"activation={self.activation!r} is not one of {', '.join(ACTIVATIONS)}"
+            )
+        if self.activation and (self.gradient or str(self.op).endswith("_gradient")):
+            raise ValueError("activation= is for a forward pass; check the gradient without it")
+
+
+def _dtype_name(dtype: Any) -> str:
+    """Return the name of a dtype, which may be NumPy's, JAX's or PyTorch's."""
+    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    if name not in DTYPES:
+        raise ValueError(f"dtype={dtype!r} is not one of {', '.join(DTYPES)}")
+    return name

@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cache
+from itertools import chain
 
 import numpy as np
 from onnx.backend.test.case.node import collect_testcases
@@ -59,7 +60,8 @@ def caught_by_onnx(mistake):
 def caught_by_check(mistake):
     keywords = {"gradient": mistake.gradient, "op": mistake.op, **mistake.keywords}
     checker = Checker(mistake.function, **keywords)  # `check` in steps, to stop at the first fault
-    return any(checker.run(check).faults for check in checker.checks)
+    outcomes = chain(map(checker.run, checker.checks), *map(checker.search, checker.operations))
+    return any(outcome.faults for outcome in outcomes)
 
 
 def passes(function, case):

@@ -31,7 +31,7 @@ def empty_directory(tmp_path, monkeypatch):
 @pytest.fixture
 def impatient(monkeypatch):
     """End the suite at the first crash, since each one costs a new process."""
-    monkeypatch.setattr("convref.testing.checker.MOST_COST", 1)
+    monkeypatch.setattr("convref.testing.checker.MOST_LOST", 1)
 
 
 def write(source, name="mine.py"):

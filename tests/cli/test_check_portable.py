@@ -31,6 +31,11 @@ HOLD_THE_GIL = (
 )
 
 
+def ask(child, request, *limits):
+    child.send(request)
+    return child.receive(*limits)
+
+
 @pytest.fixture(autouse=True)
 def importable_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -56,25 +61,26 @@ def start_command(source, name="mine.py"):
 def test_the_limit_is_for_each_block_and_blocks_cost_no_message(child, monkeypatch):
     received, recv = [], _ConnectionBase.recv
     monkeypatch.setattr(_ConnectionBase, "recv", lambda self: received.append(recv(self)))
-    child.ask("time.sleep(0.6)\nfor _ in range(12):\n with timed(): time.sleep(0.05)", 0.5, 60)
+    ask(child, "time.sleep(0.6)\nfor _ in range(12):\n with timed(): time.sleep(0.05)", 0.5, 60)
     assert received == [None]
 
 
 def test_a_hang_with_the_gil_held_is_stopped(child):
     with pytest.raises(TimeoutError, match=r"no result after 0\.2 s"):
-        child.ask(f"with timed(): os.write(1, b'last words'); {HOLD_THE_GIL}", 0.2, 60)
+        ask(child, f"with timed(): os.write(1, b'last words'); {HOLD_THE_GIL}", 0.2, 60)
     assert child.output == b"last words"
 
 
 def test_a_hang_outside_the_blocks_has_its_own_limit(child):
     with pytest.raises(TimeoutError, match=r"no result after 0\.2 s"):
-        child.ask("time.sleep(100)", 60, 0.2)
+        ask(child, "time.sleep(100)", 60, 0.2)
 
 
 def test_a_crash_is_named(child):
     # On Windows, ctypes would turn the fault into an exception.
     with pytest.raises(ChildProcessError, match="ACCESS_VIOLATION" if WINDOWS else "SIGSEGV"):
-        child.ask(
+        ask(
+            child,
             "import numpy as np; np.lib.stride_tricks.as_strided(np.ones(1), [2], [2**46]).sum()",
             60,
             60,

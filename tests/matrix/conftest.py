@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from convref.testing import Checker
+from convref.testing import Checker, Settings
 from convref.testing.adapters.backends import BackendAdapter
 from convref.testing.pytest_checks import run_as_test
 
@@ -22,7 +22,7 @@ def certify(backend_named):
 
     @cache
     def checker(name):
-        return Checker(WarningsAreErrors(backend_named(name)), max_terms=math.inf)
+        return Checker(WarningsAreErrors(backend_named(name), Settings(max_terms=math.inf)))
 
     def certify(name, check):
         its_checker = checker(name)

@@ -1,15 +1,14 @@
 """Cases drawn by Hypothesis, with all that the front deals with: layouts, borders and float16."""
 
 import os
-from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from convref.testing import Check
 from convref.testing.cases.case import CONVOLUTIONS, OPERATIONS
-from convref.testing.cases.generated import draw_case, draw_front_options
+from convref.testing.cases.generated import Generator
 
 EXAMPLES = 30
 FEWER_EXAMPLES = {"naive": 12, "jax": 6}  # one loops in Python, and one compiles each shape
@@ -20,9 +19,10 @@ def cases(draw, operation):
     def choose(entries):
         return draw(st.sampled_from(entries))
 
-    case = draw_case(choose, operation, ndim=choose([1, 2, 3, 4]))
-    case = replace(case, data=choose(["integers", "integers", "reals", "nan"]))
-    return draw_front_options(choose, case)
+    generator = Generator(operation, ndim=choose([1, 2, 3, 4]), max_terms=10_000)
+    case = generator.draw(choose, ["integers", "integers", "reals", "nan"])
+    assume(case is not None and (case.data == "integers" or case.longest_sum <= 1_000))
+    return case
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
@@ -36,7 +36,7 @@ def test_generated_cases(be, certify, operation):
         database=None,
         phases=[Phase.generate],  # the checker does the shrinking
         deadline=None,
-        suppress_health_check=[HealthCheck.too_slow],
+        suppress_health_check=[HealthCheck.too_slow, HealthCheck.filter_too_much],
     )
     @given(cases(operation))
     def agrees(case):

@@ -7,13 +7,16 @@ FULL_MATRIX=1 gives them all. `make test-slow` sets it.
 import os
 from collections import defaultdict
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 
 import convref
 from convref.testing.cases.case import CONVOLUTIONS
+from convref.testing.cases.features import DEFAULT_FEATURES, PADDING_FEATURES
+from convref.testing.cases.generated import Generator
 from convref.testing.running.selection import has_normwise_bound
-from convref.testing.running.suite import checks
+from convref.testing.running.suite import Check, checks
 
 DTYPES = ("float32", "float64")
 SLOWEST = ("naive", "jax", "winograd", "fft")
@@ -30,12 +33,27 @@ def by_shape(some_checks):
     return list(groups.values())
 
 
+def generated(ndim, count):
+    """Draw the same shapes for every backend. The front end's options have a test of their own."""
+    features = {*DEFAULT_FEATURES, *PADDING_FEATURES}
+    for operation in CONVOLUTIONS:
+        cases = Generator(operation, ndim, features).cases(
+            operation, ["integers", "integers", "reals"]
+        )
+        judged = (case for case in cases if case.data == "integers" or case.longest_sum <= 4096)
+        for number, case in enumerate(
+            islice(judged, count // 4 if "transpose" in operation else count)
+        ):
+            yield from (Check(f"generated_{number}", replace(case, dtype=each)) for each in DTYPES)
+
+
 def exact_checks(ndim):
-    return (check for check in checks(CONVOLUTIONS, ndim=ndim) if check.case.data == "integers")
+    fixed = (check for check in checks(CONVOLUTIONS, ndim=ndim) if check.case.data == "integers")
+    return [*fixed, *generated(ndim, 120)]
 
 
 # Two axes get the whole suite. The other ranks share its shapes out, a third to each.
-SUITE = by_shape(checks())
+SUITE = by_shape([*checks(), *generated(2, 180)])
 RANKS = [
     group
     for turn, ndim in enumerate(OTHER_RANKS)
@@ -44,11 +62,10 @@ RANKS = [
 
 
 def a_share():
-    """Thin out the tile edges, generated shapes and other ranks, and let the dtypes take turns."""
+    """Thin out the generated shapes and other ranks, and let the dtypes take turns."""
     named, series = [], []
     for group in SUITE:
-        label = group[0].label
-        (series if label.startswith("generated") or label.endswith("wide") else named).append(group)
+        (series if group[0].label.startswith("generated") else named).append(group)
     for turn, group in enumerate(named + series[::11] + RANKS[::11]):
         probed = any(check.case.data == "probe" for check in group)  # these keep both dtypes
         yield from (check for check in group if probed or check.case.dtype == DTYPES[turn % 2])

@@ -1,5 +1,9 @@
 """`check` passes the convolutions that the world relies on."""
 
+import json
+import os
+import subprocess
+import sys
 from functools import cache
 
 import onnxruntime
@@ -9,30 +13,62 @@ from onnx import TensorProto, helper
 from torch.nn import functional
 
 import convref
-from convref.testing import assert_convolution
+from convref.testing import Case, Check, Checker, assert_convolution
 from convref.testing.mistakes.correct import describe
 
 
-def torch_gradient(x, w, dy, **options):
-    x, w = (each.requires_grad_() for each in (x, w))
-    bias = torch.zeros(len(w), dtype=w.dtype, requires_grad=True)
-    y = getattr(functional, f"conv{w.ndim - 2}d")(x, w, bias, **options)
-    return torch.autograd.grad(y, (x, w, bias), dy)
+@pytest.fixture
+def without_onednn():
+    """The search finds real bugs in oneDNN, and NNPACK, which would stand in, uses Winograd."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with (
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        torch.backends.nnpack.flags(enabled=False),
+    ):
+        yield
+    torch.set_num_threads(threads)
 
 
-@pytest.mark.parametrize(("ndim", "max_terms"), [(1, 100_000), (2, None), (3, 100_000)])
-def test_pytorch(ndim, max_terms):
-    report = convref.check(
-        getattr(functional, f"conv{ndim}d"),
-        gradient=torch_gradient,
+def pytorch(ndim, **keywords):
+    convolve = getattr(functional, f"conv{ndim}d")
+
+    def contiguous_weights(x, w, **options):  # or PyTorch's backward pass may raise
+        return convolve(x, w.contiguous(), **options)
+
+    return Checker(
+        contiguous_weights,
+        gradient="autograd",
         ndim=ndim,
         include="same",
         arrays="torch",
-        device="cpu",
-        max_terms=max_terms,
+        **keywords,
     )
+
+
+@pytest.mark.usefixtures("without_onednn")
+@pytest.mark.parametrize(("ndim", "max_terms"), [(1, 20_000), (2, None), (3, 20_000)])
+def test_pytorch_s_own_kernels_pass(ndim, max_terms):
+    report = pytorch(ndim, max_terms=max_terms).report()
     assert report.passed, report
     assert not {"bias", "stride", "groups", "nan", "strided_input"} & set(report.untested)
+
+
+@pytest.mark.usefixtures("without_onednn")
+def test_every_alarm_on_pytorch_with_onednn_is_true():
+    command = "check torch.nn.functional:conv2d --arrays torch --gradient autograd --json"
+    run = subprocess.run(
+        [sys.executable, "-m", "convref", *command.split()],
+        capture_output=True,
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+    )
+    report = json.loads(run.stdout)
+    assert report["checks_passed"] > 200 * max(report["checks_failed"], 5)
+    for failure in report["failures"]:
+        # The sums are exact, and PyTorch's other kernels give the values that were expected.
+        case = eval(failure["reproduce"].rpartition("case=")[2].strip()[:-1], {"Case": Case})
+        assert case.data in ("integers", "zeros", "wide", "wide_swapped")
+        assert pytorch(2).run(Check("alarm", case)).passed
 
 
 @pytest.mark.parametrize("op", ["relu", "tanh", "sigmoid", "softmax"])
@@ -82,6 +118,7 @@ def test_assert_convolution_takes_tensors_that_require_a_gradient():
         assert_convolution(layer(x), x, layer.weight)
 
 
+@pytest.mark.usefixtures("without_onednn")
 def test_pytorch_s_transposed_gradient_passes():
     def gradient(x, w, dy, stride, padding, dilation, groups, output_padding):
         x, w = (each.contiguous().clone().requires_grad_() for each in (x, w))

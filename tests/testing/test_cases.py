@@ -6,7 +6,6 @@ import pytest
 from convref.testing import Case, operands
 from convref.testing.cases.case import CONVOLUTIONS
 from convref.testing.cases.memory import MEMORY_ORDERS
-from convref.testing.cases.pinned import TILE_EDGES, tile_edges
 from convref.testing.running.judging import expect_case
 from convref.testing.running.suite import checks
 
@@ -23,12 +22,6 @@ def test_a_case_prints_as_the_code_that_makes_it():
         assert eval(repr(check.case)) == check.case
 
 
-def test_the_seed_decides_the_suite():
-    assert list(checks()) == SUITE
-    sizes = [[check.case.size for check in checks(["convolve"], seed=seed)] for seed in (0, 1)]
-    assert sizes[0] != sizes[1]
-
-
 def test_the_seed_decides_the_values():
     case = Case(size=(50,), data="reals")
     np.testing.assert_array_equal(operands(case)["x"], operands(case)["x"])
@@ -38,13 +31,6 @@ def test_the_seed_decides_the_values():
 @pytest.mark.parametrize("ndim", [1, 3, 4])
 def test_the_suite_fits_any_rank(ndim):
     assert {len(check.case.kernel) for check in checks(CONVOLUTIONS, ndim=ndim)} == {ndim}
-
-
-def test_channels_filters_and_widths_meet_every_tile_edge():
-    cases = tile_edges(2).values()
-    assert {case.channels for case in cases} >= set(TILE_EDGES)
-    assert {case.filters for case in cases} >= set(TILE_EDGES)
-    assert {case.y_shape[-1] for case in cases} >= set(TILE_EDGES)
 
 
 @pytest.mark.parametrize("memory", MEMORY_ORDERS)
@@ -68,7 +54,8 @@ def test_every_probe_reaches_its_results():
         ({"size": (3, 3)}, "as many axes"),
         ({"batch": 0}, "empty axis"),
         ({"data": "ones"}, "data='ones'"),
-        ({"size": (2**21,)}, "too long"),
+        ({"channels": 2**21}, "too long"),
+        ({"operation": "convolve_gradient", "size": (2**21,)}, "too long"),
         ({"batch": 2, "layout": "CW", "kernel_layout": "OIW"}, "no batch axis"),
         ({"data": "probe", "padding_mode": "edge"}, "hot cell"),
         ({"operation": "softmax", "axis": 1}, "no axis 1"),

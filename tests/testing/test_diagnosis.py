@@ -3,6 +3,7 @@
 import runpy
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 
 import convref
 from convref.testing import Case, Checker
-from convref.testing.mistakes.correct import convolve, gradient
+from convref.testing.mistakes.correct import convolve, describe, gradient
 
 check = partial(convref.check, max_terms=5_000)
 
@@ -30,8 +31,8 @@ def wrong_when(predicate):
         (lambda x, w, o: x.itemsize == 8, ["the dtype is float64"], {"dtype": "float64"}),
         (
             lambda x, w, o: not x.flags.writeable,
-            ["the inputs are read-only"],
-            {"memory": "read_only"},
+            ["x is read-only"],
+            {"memory": ("read_only", "contiguous", "contiguous")},
         ),
         (
             lambda x, w, o: o["stride"] != 1 and o["dilation"] != 1,
@@ -50,7 +51,7 @@ def test_an_unlisted_fault_is_one_minimal_failure_with_its_conditions(
 ):
     report = check(wrong_when(predicate))
     [failure] = report.failures
-    assert failure.case == Case(**{"size": (1, 1), "kernel": (1, 1)} | fields)
+    assert replace(failure.case, seed=0) == Case(**{"size": (1, 1), "kernel": (1, 1)} | fields)
     assert failure.diagnosis == f"Wrong only when {' and '.join(conditions)}."
     assert (failure.actual - failure.expected, failure.index) == (1, (0, 0, 0, 0))
     assert len(failure.checks) == report.checks_failed
@@ -61,6 +62,59 @@ def test_a_condition_is_not_an_accident_of_the_smallest_case():
     # At its smallest this has 7 channels, but a wider kernel needs fewer.
     [failure] = check(wrong_when(lambda x, w, o: w[0].size > 6)).failures
     assert failure.conditions == ("terms per sum > 6",)
+
+
+def wrong_on(is_wrong):
+    return wrong_when(lambda x, w, options: is_wrong(describe(x, w, options)))
+
+
+@pytest.mark.parametrize(
+    ("is_wrong", "conditions"),
+    [
+        (lambda g: g.out_channels % 16 == 0, "output channels is a multiple of 16"),
+        (lambda g: any(taps % 2 == 0 for taps in g.kernel_size), "a side of the kernel is even"),
+        (lambda g: g.input_size[1] % 2 and g.batch > 1, "batch > 1 and width is odd"),
+        (
+            lambda g: g.groups == g.in_channels > 1 and g.input_size[0] == 1,
+            "the layer is depthwise and height = 1",
+        ),
+        (
+            lambda g: g.in_channels == g.out_channels > 2,
+            "input channels = output channels and input channels > 2",
+        ),
+    ],
+)
+def test_parity_multiples_and_equalities_are_put_into_words(is_wrong, conditions):
+    [failure] = check(wrong_on(is_wrong)).failures
+    assert failure.diagnosis == f"Wrong only when {conditions}."
+
+
+@pytest.mark.parametrize(
+    "is_wrong",
+    [
+        lambda g: sum(g.input_size) % 7 == 3,
+        lambda g: g.output_size[1] % 4 == 1 and g.output_size[1] > 4,
+        lambda g: g.batch + g.in_channels > 12,
+        lambda g: g.group_out_channels == 2 * g.group_in_channels,
+    ],
+)
+def test_where_there_are_no_words_for_a_fault_it_says_nothing_false(is_wrong):
+    [failure] = check(wrong_on(is_wrong)).failures
+    assert set(failure.conditions) <= {
+        "longest side > 1",
+        "input channels and output channels differ",
+        "output width > 1",
+        "output channels per group > 1",
+        "output channels > 1",
+    }
+
+
+def test_only_when_is_not_said_of_one_fault_among_several():
+    report = check(wrong_when(lambda x, w, options: len(x) > 2 or options["stride"] != 1))
+    assert {each.diagnosis for each in report.failures} == {
+        "Seen when batch > 2.",
+        "Seen when stride > 1.",
+    }
 
 
 def test_the_wrong_gradient_is_singled_out():

@@ -1,7 +1,7 @@
 """The comparison must reject what is wrong, accept what is right, and say where they differ."""
 
 from dataclasses import replace
-from itertools import count, islice
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -17,8 +17,9 @@ from convref.testing import (
     sparse_dy,
 )
 from convref.testing.cases.case import CONVOLUTIONS
-from convref.testing.cases.generated import draw_case, draw_front_options, seeded_choice
-from convref.testing.expectations import taps
+from convref.testing.cases.generated import Generator
+from convref.testing.expectations import columns
+from convref.testing.running.judging import expect_case
 
 NUMPY = convref.get_backend("numpy")
 
@@ -148,8 +149,8 @@ def test_a_large_job_is_sampled_but_compared_everywhere(photo):
 
 
 def test_naive_computes_the_corners_of_a_sample(layer, monkeypatch):
-    right, whole = NUMPY.convolve(*layer), taps.convolve
-    monkeypatch.setattr(taps, "convolve", lambda *arguments: 2 * whole(*arguments))
+    right, whole = NUMPY.convolve(*layer), columns.convolve
+    monkeypatch.setattr(columns, "convolve", lambda *arguments: 2 * whole(*arguments))
     values = expect_convolution(*layer, budget=2_000).values
     np.testing.assert_allclose(values[:, ::2, ::3, ::4], right[:, ::2, ::3, ::4], atol=1e-4)
 
@@ -165,11 +166,15 @@ def test_no_backend_but_naive_has_a_part_in_an_expectation(photo, monkeypatch):
 
 @pytest.mark.parametrize("ndim", [1, 2, 3])
 @pytest.mark.parametrize("operation", CONVOLUTIONS)
-def test_the_sum_over_taps_equals_naive_at_every_entry(operation, ndim):
-    naive, choose = convref.get_backend("naive"), seeded_choice(ndim)
-    drawn = (draw_front_options(choose, draw_case(choose, operation, ndim)) for _ in count())
-    for case in islice((case for case in drawn if case.work < 5_000), 40):
-        arrays, options = operands(replace(case, dtype="float64")).values(), case.options
+@pytest.mark.parametrize("oracle", ["columns", "taps"])
+def test_each_oracle_equals_naive_at_every_entry(oracle, operation, ndim, monkeypatch):
+    monkeypatch.setattr(columns, "fits", lambda _: oracle == "columns")
+    naive = convref.get_backend("naive")
+    for case in islice(
+        Generator(operation, ndim, max_terms=3_000).cases(0, ["integers", "wide"]), 30
+    ):
+        case = replace(case, dtype="float64")
+        arrays, options = operands(case).values(), dict(case.options)
         results = getattr(naive, operation)(*arrays, **options)
         options |= {"transposed": case.is_transposed, "budget": 0}
         if case.gradients:
@@ -178,6 +183,8 @@ def test_the_sum_over_taps_equals_naive_at_every_entry(operation, ndim):
             sampled, results = [expect_convolution(*arrays, **options)], [results]
         for expectation, result in zip(sampled, results, strict=True):
             assert expectation.naive.entries == 1
+            np.testing.assert_array_equal(expectation.values, result, strict=True)
+        for expectation, result in zip(expect_case(case), results, strict=True):
             np.testing.assert_array_equal(expectation.values, result, strict=True)
 
 

@@ -1,6 +1,7 @@
 """The checker against the gallery: it catches each mistake, and gives it its own name or none."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from convref.testing import Case, Check, Checker, expect_convolution, operands
 from convref.testing.mistakes import MISTAKES, correct
 from convref.testing.running.suite import checks
 
+NUMPY = convref.get_backend("numpy")
 EXTRAS = ("asymmetric", "same", "same_strided")
 WHOLE_REPORTS = ("hidden_float32", "softmax_unshifted")
 NAMEABLE = [name for name, mistake in MISTAKES.items() if mistake.nameable]
@@ -35,7 +37,8 @@ def test_each_mistake_is_caught_and_named(name):
     mistake = MISTAKES[name]
     checker = Checker(mistake.function, **arguments(mistake))
     suspects = [c for c in checker.checks if not mistake.gradient or c.case.operation != "convolve"]
-    failed = next((outcome for outcome in map(checker.run, suspects) if outcome.faults), None)
+    outcomes = chain(map(checker.run, suspects), checker.search(checker.operations[-1]))
+    failed = next((outcome for outcome in outcomes if outcome.faults), None)
     assert failed is not None
     failure = checker.explain(failed)
     assert failure.mismatch.kind != "exception"
@@ -81,6 +84,12 @@ FAST_PATHS = {
 }
 
 
+def is_caught(function, **keywords):
+    checker = Checker(function, **keywords)
+    outcomes = chain(checker.search("convolve"), map(checker.run, checker.checks))
+    return any(outcome.faults for outcome in outcomes)
+
+
 def caller(function):
     return lambda case, arrays: (function(**arrays, **case.options),)
 
@@ -94,19 +103,16 @@ def forgets_the_bias(x, w, bias=None, **options):
 def test_a_fault_on_one_fast_path_is_caught(path, fault):
     def subject(x, w, bias=None, **options):
         is_taken = FAST_PATHS[path](correct.describe(x, w, options))
-        return (fault if is_taken else correct.convolve)(x, w, bias, **options)
+        return (fault if is_taken else NUMPY.convolve)(x, w, bias, **options)
 
-    suite = [check for check in checks(["convolve"], dtypes=["float64"]) if check.case.bias]
-    assert any(check.run(caller(subject)) for check in suite)
+    assert is_caught(subject, dtype="float64")
 
 
 def test_testing_only_x_for_contiguity_is_caught():
     def subject(x, w):
         return correct.convolve(x, w.ravel("K").reshape(w.shape) if x.flags.c_contiguous else w)
 
-    check = Check("plain", Case(channels=3, filters=4, size=(5,), kernel=(2,), memory="fortran"))
-    assert not check.run(caller(subject))
-    assert replace(check, rule="orders_may_mix").run(caller(subject))
+    assert is_caught(subject)
 
 
 def test_a_cache_keyed_on_the_sum_of_the_weights_is_caught():
@@ -155,10 +161,7 @@ def test_only_an_overflow_that_some_order_reaches_is_accepted(x, accepted):
     ],
 )
 def test_a_fault_at_one_uncommon_value_is_caught(is_wrong):
-    right = convref.get_backend("numpy").convolve
-
     def convolve(x, w, bias=None, **options):
-        return right(x, w, bias, **options) + is_wrong(x, w, **options)
+        return NUMPY.convolve(x, w, bias, **options) + is_wrong(x, w, **options)
 
-    checker = Checker(convolve, skip="float64")
-    assert any(checker.run(check).faults for check in checker.checks)
+    assert is_caught(convolve, skip="float64")

@@ -24,7 +24,7 @@ EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 INCLUDE = Path(convref.__file__).with_name("include")
 PLANTED = (EXAMPLES / "conv.c").read_text()
 MENDED = PLANTED.replace("row <= s->in_h", "row < s->in_h")
-QUICK = {"skip": ["float64", "strided_input"], "max_terms": 2000}
+QUICK = {"max_terms": 2000}
 
 X, W, BIAS = (np.ones(shape, np.float32) for shape in [(1, 1, 3, 4), (2, 1, 2, 2), (2,)])
 SIZES = {"x": 12, "w": 8, "bias": 2, "y": 12}
@@ -140,8 +140,8 @@ def test_operands_are_contiguous_in_the_callers_layout(build, real, dtype):
 def test_a_declined_shape_makes_the_run_incomplete(build):
     conv = load(build(MENDED))
     assert convref.check(conv, ndim=3, **QUICK).state == "incomplete"
-    with pytest.raises(NotImplementedError, match="1 to 3 spatial axes, not 4"):
-        conv(X[None, None], X[None, None])
+    with pytest.raises(ValueError, match="1 to 3 spatial axes, not 4"):
+        convref.check(conv, ndim=4)
 
 
 def test_a_null_bias_crashes_with_a_hint(build):

@@ -1,5 +1,7 @@
 """The normwise error model admits Winograd and FFT, and still no fault."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 import scipy.signal
@@ -34,7 +36,8 @@ def test_every_mistake_is_still_caught(name):
         mistake.function, gradient=mistake.gradient, accuracy="normwise", **mistake.keywords
     )
     small_first = sorted(checker.checks, key=lambda check: check.case.work > 10_000)
-    assert any(checker.run(check).faults for check in small_first)
+    outcomes = chain(map(checker.run, small_first), checker.search(checker.operations[-1]))
+    assert any(outcome.faults for outcome in outcomes)
 
 
 @pytest.mark.parametrize("rounded", ["x", "w", "dy"])
@@ -101,7 +104,7 @@ def test_every_long_sum_that_is_chosen_can_be_judged(ndim):
         ndim=ndim,
         include="float16",
     )
-    long = [check for check in checker.checks if check.label.startswith("long_channels")]
+    long = [check for check in checker.checks if check.case.longest_sum >= 1_000]
     assert {(each.case.data, each.case.dtype) for each in long} >= {
         ("integers", "float32"),
         ("reals", "float64"),

@@ -89,7 +89,7 @@ def test_an_empty_suite_is_refused():
     with pytest.raises(ValueError, match="no check"):
         parameters(np.tanh, op="tanh", skip=["float32", "float64"])
     with pytest.raises(ValueError, match="no check"):
-        parameters("numpy", op="convolve_transpose", max_terms=1)
+        parameters("numpy", op="convolve", only={"kernel": 3}, max_terms=1)
     with pytest.raises(TypeError, match="needs a backend"):
         parameters()
 

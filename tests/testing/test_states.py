@@ -147,6 +147,8 @@ def test_what_is_included_meets_the_other_options(include, is_affected):
 
 def test_an_included_dtype_gets_the_whole_suite():
     names = {each.name for each in Checker(convolve, include="float16").checks}
+    assert any("generated" in name and name.endswith("float16") for name in names)
+    names = {name for name in names if "generated" not in name}
     single = {name.removesuffix("float32") for name in names if name.endswith("float32")}
     assert {name + "float16" for name in single} <= names
 

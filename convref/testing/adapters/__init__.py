@@ -21,6 +21,4 @@ def adapt(code: Checkable, settings: Settings) -> Adapter:
         return code
     if not isinstance(code, (str, Backend)):
         return FunctionAdapter(code, settings)
-    if (settings.gradient, settings.arrays, settings.device) != (None, "numpy", None):
-        raise TypeError("gradient=, arrays= and device= go with a function, not with a backend")
-    return BackendAdapter(get_backend(code) if isinstance(code, str) else code, settings.op)
+    return BackendAdapter(get_backend(code) if isinstance(code, str) else code, settings)

@@ -2,15 +2,17 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from ...dtypes import Array
 from ...front.convolution import Gradients
 from ..cases.case import CONVOLUTION_GRADIENTS, CONVOLUTIONS, TRANSPOSES, Case
 from ..cases.data import operands
+from ..cases.memory import MEMORY_ORDERS
+from ..cases.space import OutsideSpaceError
 from ..expectations.elementwise import ROW_OPERATIONS
-from .frameworks import FRAMEWORK_MEMORY
+from ..settings import Settings
 from .snippets import Snippet
 
 # These are passed only if the case uses them, or if the parameter has no default.
@@ -48,7 +50,8 @@ class Adapter(ABC):
         snippet: Its arguments to `assert_case`, as source: `"conv, gradient=grad"`.
         is_backend: Whether it is a `Backend`, and so has every feature.
         accuracy: The error model that it declares.
-        arrays: The kind of array that the code gets, which limits the memory orders.
+        orders: The memory orders that its arrays can have.
+        settings: The caller's keywords, with any that the code implies.
     """
 
     name: str
@@ -56,16 +59,25 @@ class Adapter(ABC):
     snippet: Snippet
     is_backend = False
     accuracy = "componentwise"
-    arrays = "numpy"
+    orders: Sequence[str] = tuple(MEMORY_ORDERS)
+    settings = Settings()
+
+    def understood(self, operation: str) -> set[str]:
+        """Return the keywords that the code takes, and those that it need not be told."""
+        space = self.settings.space
+        implied = {name for name in space.choices if space.has_one(name) or name == "groups"}
+        return {*self.keywords[operation], *space.fixed, *implied - {"bias"}}
 
     def can_take(self, case: Case) -> bool:
-        """Whether the code names the case's keywords, and its arrays can have the memory order."""
+        """Whether the code knows the case's keywords, and its arrays can have the memory order."""
         needed = {*case.options, *(["bias"] if case.bias else [])}
-        has_keywords = needed.issubset(self.keywords[case.operation])
-        return has_keywords and case.memory in FRAMEWORK_MEMORY[self.arrays]
+        has_keywords = needed <= self.understood(case.operation)
+        return has_keywords and all(order in self.orders for order in case.memory_orders)
 
     def call(self, case: Case, arrays: dict[str, Array]) -> tuple[Any, ...]:
         """Make a case's call on these arrays, and return the results that the case checks."""
+        if not self.settings.space.admits(case):
+            raise OutsideSpaceError(f"only=, layout= or activation= rules out {case}")
         positional = [array for name, array in arrays.items() if name != "bias"]
         keywords = case.options | ({"bias": arrays["bias"]} if "bias" in arrays else {})
         result = self.invoke(case, positional, keywords)

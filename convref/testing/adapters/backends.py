@@ -7,6 +7,7 @@ from ...dtypes import Array
 from ...registry import backend_names
 from ..cases.case import CONVOLUTION_GRADIENTS, OPERATIONS, Case
 from ..expectations.bounds import check_accuracy
+from ..settings import Settings
 from .adapter import Adapter, operation_keywords
 from .snippets import Snippet, source_of
 
@@ -16,7 +17,17 @@ class BackendAdapter(Adapter):
 
     is_backend = True
 
-    def __init__(self, backend: Backend, op: str | None = None) -> None:
+    def __init__(self, backend: Backend, settings: Settings) -> None:
+        if (
+            settings.gradient
+            or settings.activation
+            or settings.device
+            or settings.arrays != "numpy"
+        ):
+            raise TypeError(
+                "gradient=, activation=, arrays= and device= go with a function, not with a backend"
+            )
+        self.settings, op = settings, settings.op
         self._backend, self.name, self.snippet = backend, backend.name, _source(backend)
         self.accuracy = check_accuracy(backend.accuracy)
         chosen = [name for name in OPERATIONS if op in (None, name, name.removesuffix("_gradient"))]

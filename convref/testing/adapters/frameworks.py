@@ -35,6 +35,16 @@ def converter_for(arrays: str, device: Any) -> Converter:
         raise ValueError(f"{arrays} cannot use device={device!r}: {error}") from error
 
 
+def pull_back(arrays: str, function: Callable[..., Any], primals: list[Any], dy: Any) -> Any:
+    """Return a framework's own gradients of a function, one for each of its arguments."""
+    framework = import_module(arrays)
+    if arrays == "jax":
+        return framework.vjp(function, *primals)[1](dy)
+    leaves = [each.detach().requires_grad_() for each in primals]
+    with framework.enable_grad():
+        return framework.autograd.grad(function(*leaves), leaves, dy, allow_unused=True)
+
+
 def _torch_converter(torch: Any, device: Any) -> Converter:
     device = torch.empty(0, device=device or "cpu").device
 

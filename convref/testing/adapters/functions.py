@@ -1,43 +1,66 @@
-"""Calls anyone's function as one operation, with only the keywords that its signature names."""
+"""Calls anyone's function as one operation, and perhaps another as its gradient."""
 
-import inspect
 from collections.abc import Callable
-from inspect import Parameter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...dtypes import Array, DType
-from ..cases.case import CONVOLUTION_GRADIENTS, CONVOLUTIONS, OPERATIONS, TRANSPOSES, Case
-from ..expectations.elementwise import operand_names
+from ...geometry import Shape
+from ..cases.case import CONVOLUTION_GRADIENTS, OPERATIONS, Case
 from ..settings import Settings
-from .adapter import RARE_KEYWORDS, Adapter, operation_keywords
-from .frameworks import converter_for
+from .adapter import Adapter
+from .buffers import Buffer
+from .frameworks import FRAMEWORK_MEMORY, converter_for, pull_back
+from .native import NativeKernel, native_settings
+from .signatures import Signature
 from .snippets import Snippet, function_name, source_of
+from .torch_code import as_function
 
 
 class FunctionAdapter(Adapter):
     """A function, and perhaps its gradient."""
 
-    def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
-        op = settings.op or "convolve"
-        self._functions = {op: function}
-        if settings.gradient is not None:
-            if f"{op}_gradient" not in OPERATIONS:
-                raise ValueError(f"op={op!r} has no gradient to check")
-            self._functions[f"{op}_gradient"] = settings.gradient
+    def __init__(self, code: Callable[..., Any], given: Settings) -> None:
+        function, settings = as_function(code, given)
+        if isinstance(code, NativeKernel):
+            settings = native_settings(settings)
+        op, gradient = settings.op or "convolve", settings.gradient
         self._converted = converter_for(settings.arrays, settings.device)
-        self._signatures = {name: _Signature(each, name) for name, each in self._functions.items()}
-        self.name, self.arrays = function_name(function), settings.arrays
-        self.keywords = {name: each.keywords for name, each in self._signatures.items()}
-        first, *others = sources = [source_of(each, name) for name, each in self._functions.items()]
-        arguments = [first.expression, *[f"gradient={each.expression}" for each in others]]
-        setup = dict.fromkeys(line for source in sources for line in source.setup)
-        self.snippet = Snippet(", ".join(arguments + settings.as_source()), tuple(setup))
+        self._main = Signature(function, op)
+        self._signatures = {op: self._main}
+        self.keywords = {op: self._main.keywords}
+        if gradient is not None:
+            name = f"{op}_gradient"
+            if name not in OPERATIONS:
+                raise ValueError(f"op={op!r} has no gradient to check")
+            if gradient != "autograd":
+                self._signatures[name] = Signature(gradient, name)
+            elif settings.arrays == "numpy":
+                raise ValueError("gradient='autograd' needs arrays='torch' or arrays='jax'")
+            elif "bias" not in self._main.keywords:
+                settings = replace(settings, skip={*settings.skip, *{"db"} - {*settings.require}})
+            self.keywords[name] = self._signatures.get(name, self._main).keywords
+        self.settings, self.name = settings, function_name(code)
+        self.orders = (
+            ["contiguous"] if isinstance(code, NativeKernel) else FRAMEWORK_MEMORY[settings.arrays]
+        )
+        self.snippet = _snippet(code, op, given)
+        for name in {
+            "stride",
+            "padding",
+            "dilation",
+        } & settings.space.choices.keys() - self.understood(op):
+            raise TypeError(
+                f"only= gives choices for {name}, but {self.name} has no such parameter"
+            )
 
     def invoke(self, case: Case, arrays: list[Array], keywords: dict[str, Any]) -> Any:
-        arguments = self._signatures[case.operation].bind(arrays, keywords)
-        result = self._converted(self._functions[case.operation], *arguments)
+        if case.gradients and self.settings.gradient == "autograd":
+            result = self._autograd(case, arrays, keywords)
+        else:
+            result = self._call(case, arrays, keywords)
         dtype = np.dtype(case.dtype)
         if case.operation not in CONVOLUTION_GRADIENTS:
             return None if result is None and case.gradients else _as_array(result, dtype)
@@ -52,78 +75,52 @@ class FunctionAdapter(Adapter):
             for name, each in zip(Case.wrt, result)
         ]
 
+    def _call(self, case: Case, arrays: list[Array], keywords: dict[str, Any]) -> Any:
+        # The diagnosis tries the function as other operations, in case `op=` was wrong.
+        signature = self._signatures.get(case.operation, self._main)
+        if "bias" in signature.required and "bias" not in keywords:  # it may not expect None
+            keywords = keywords | {"bias": _zero_bias(case)}
+        if not signature.has_out or self.settings.arrays == "jax":
+            return self._converted(signature.function, *signature.bind(arrays, keywords))
+        buffers = [Buffer(*each, np.dtype(case.dtype)) for each in _result_shapes(case).items()]
+        out = tuple(each.array for each in buffers) if len(buffers) > 1 else buffers[0].array
+        self._converted(signature.function, *signature.bind(arrays, keywords | {"out": out}))
+        results = [each.result() for each in buffers]
+        return results if len(results) > 1 else results[0]
 
-class _Signature:
-    """How to call a function as the `Backend` method named `operation`.
+    def _autograd(self, case: Case, arrays: list[Array], keywords: dict[str, Any]) -> Any:
+        def forward(x: Any, w: Any, bias: Any) -> Any:
+            arguments, others = self._main.bind([x, w], keywords | {"bias": bias})
+            return self._main.function(*arguments, **others)
 
-    Attributes:
-        keywords: Those of the operation's keywords that the function takes.
-    """
+        def gradient(x: Any, w: Any, dy: Any, bias: Any) -> Any:
+            return pull_back(self.settings.arrays, forward, [x, w, bias], dy)
 
-    def __init__(self, function: Callable[..., Any], operation: str) -> None:
-        if not callable(function):
-            raise TypeError(f"cannot check {function!r}: it is not a function")
-        self._function, self._operation = function, operation
-        parameters = self._parameters_after_arrays()
-        names = {parameter.name for parameter in parameters}
-        takes_all = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters)
-        known = operation_keywords(operation)
-        self.keywords = tuple(name for name in known if takes_all or name in names)
-        self._by_position = [each for each in parameters if each.kind is Parameter.POSITIONAL_ONLY]
-        self._required = {each.name for each in parameters if _is_required(each)}
-
-        has_bias = ("bias",) if operation in CONVOLUTIONS else ()
-        if unknown := sorted(self._required.difference(known, has_bias)):
-            offered = ", ".join(name for name in known if name not in RARE_KEYWORDS) or "none"
-            raise TypeError(
-                f"{function_name(function)} requires {', '.join(unknown)}, which a call of "
-                f"{operation} does not have (its keywords are: {offered}); rename it, give it a "
-                "default, or wrap the function"
-            )
-
-    def bind(self, arrays: list[Array], given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """Return the arguments by position, and those by keyword."""
-        # Defaults are spelled out, since the function's own may differ.
-        common = [name for name in self.keywords if name not in RARE_KEYWORDS]
-        keywords = {name: getattr(Case, name) for name in (*common, *sorted(self._required))}
-        if "bias" in keywords and "bias" not in given:
-            required = "bias" in self._required  # then it may not expect None
-            keywords["bias"] = self._zero_bias(arrays[1], given) if required else None
-        keywords |= given
-        extra = [keywords.pop(each.name, each.default) for each in self._by_position]
-        return [*arrays, *extra], keywords
-
-    def _parameters_after_arrays(self) -> list[Parameter]:
-        try:
-            signature = inspect.signature(self._function)
-        except (TypeError, ValueError):
-            return [Parameter("keywords", Parameter.VAR_KEYWORD)]
-        arrays = _array_names(self._operation)
-        try:
-            bound = signature.bind_partial(*arrays).arguments
-        except TypeError:
-            raise TypeError(
-                f"{function_name(self._function)}{signature} cannot take {', '.join(arrays)} by "
-                f"position, as {self._operation} needs; op= chooses another operation"
-            ) from None
-        return [each for name, each in signature.parameters.items() if name not in bound]
-
-    def _zero_bias(self, w: Array, given: dict[str, Any]) -> Array:
-        letters = given.get("kernel_layout") or "OI"
-        if self._operation in TRANSPOSES:
-            return np.zeros(w.shape[letters.index("I")] * given.get("groups", 1), w.dtype)
-        return np.zeros(w.shape[letters.index("O")], w.dtype)
+        return self._converted(gradient, [*arrays, _zero_bias(case)], {})
 
 
-def _array_names(operation: str) -> tuple[str, ...]:
-    if operation not in CONVOLUTIONS:
-        return operand_names(operation)
-    return ("x", "w", "dy") if operation in CONVOLUTION_GRADIENTS else ("x", "w")
+def _zero_bias(case: Case) -> Array:
+    return np.zeros(case.groups * case.filters, case.dtype)
 
 
-def _is_required(parameter: Parameter) -> bool:
-    is_named = parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-    return is_named and parameter.default is Parameter.empty
+def _result_shapes(case: Case) -> dict[str, Shape]:
+    """Return the shape of each result by name, in the caller's layouts."""
+    if not case.is_convolution:
+        return {"dx" if case.gradients else "y": case.size}
+    x_order, w_order = case.orders
+    if not case.gradients:
+        return {"y": x_order.caller_shape(case.y_shape)}
+    dx, dw = x_order.caller_shape(case.shapes["x"]), w_order.caller_shape(case.shapes["w"])
+    return {"dx": dx, "dw": dw, "db": (case.groups * case.filters,)}
+
+
+def _snippet(code: Any, op: str, settings: Settings) -> Snippet:
+    sources = {"": source_of(code, op)}
+    if callable(settings.gradient):
+        sources["gradient="] = source_of(settings.gradient, f"{op}_gradient")
+    arguments = [keyword + source.expression for keyword, source in sources.items()]
+    setup = dict.fromkeys(line for source in sources.values() for line in source.setup)
+    return Snippet(", ".join(arguments + settings.as_source()), tuple(setup))
 
 
 def _as_array(result: Any, dtype: DType) -> Array:

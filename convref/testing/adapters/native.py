@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from threading import Lock
 
@@ -11,6 +12,7 @@ from ...dtypes import Array
 from ...front.options import FrozenOptions, Padding, PerAxis, freeze_options
 from ...front.plan import plan_convolution, plan_filters
 from ...geometry import Shape
+from ..settings import Settings
 from .adapter import CallFailed
 from .faults import first_fault
 from .pages import POISON, Access, Pages, whole_pages
@@ -92,6 +94,17 @@ class NativeKernel:
         return fault
 
 
+def native_settings(settings: Settings) -> Settings:
+    """Return the settings for a compiled kernel, or refuse those that `convref.h` cannot serve."""
+    if settings.op not in (None, "convolve") or settings.gradient or settings.arrays != "numpy":
+        raise ValueError("convref.h has a forward convolution alone: no op=, gradient= or arrays=")
+    if settings.ndim > MOST_AXES:
+        raise ValueError(f"convref.h has 1 to {MOST_AXES} spatial axes, not {settings.ndim}")
+    if len(settings.dtype) > 1 or {"layout", "float16"} & {*settings.include}:
+        raise ValueError("a compiled kernel has one dtype= and one layout=")
+    return replace(settings, dtype=settings.dtype or "float32")
+
+
 @lru_cache(maxsize=16)
 def _closed_pages(operand: str, size: int) -> Pages:
     """Keep each operand's pages for the next call, since mapping them costs more than a call."""
@@ -102,8 +115,6 @@ def _closed_pages(operand: str, size: int) -> Pages:
 def _convref_shape(x_shape: Shape, w_shape: Shape, options: FrozenOptions) -> Shape:
     """Return the fields of a `convref_shape`, in the header's order."""
     g = plan_convolution(x_shape, w_shape, options).geometry
-    if g.ndim > MOST_AXES:
-        raise NotImplementedError(f"convref.h has 1 to {MOST_AXES} spatial axes, not {g.ndim}")
     # A Geometry cuts down a step that is never taken, but a kernel for one stride expects that one.
     asked = plan_filters(w_shape, options)
     ones, zeros = (1,) * (MOST_AXES - g.ndim), (0,) * (MOST_AXES - g.ndim)

@@ -18,6 +18,8 @@ class Snippet(NamedTuple):
 def function_name(function: Any) -> str:
     """Return a name for messages, for a `partial` or a callable object too."""
     function = getattr(function, "func", function)
+    if isinstance(owner := getattr(function, "__self__", None), type):
+        return f"{owner.__name__}.{function.__name__}"
     return str(getattr(function, "__name__", type(function).__name__))
 
 
@@ -25,6 +27,8 @@ def source_of(value: Any, role: str) -> Snippet:
     """Return code that gives `value`: an import where there is one, or else a call of `recall`."""
     if source := _imported(value) or _partial_source(value, role):
         return source
+    if isinstance(owner := getattr(value, "__self__", None), type) and (source := _imported(owner)):
+        return source._replace(expression=f"{source.expression}.{value.__name__}")
     name = function_name(value)
     _unimportable[role, name] = value
     return Snippet(f"recall({role!r}, {name!r})", ("from convref.testing import recall",))

@@ -1,13 +1,15 @@
 """Case: one call to test, as plain fields. Its arrays follow from those fields and a seed."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import Any
 
 from ...front.convolution import GRADIENT_NAMES, Gradients, wanted_gradients
 from ...front.layouts import AxisOrder, parse_layouts
-from ...front.plan import output_shape
+from ...front.options import FrozenOptions
+from ...front.plan import Plan, plan_convolution
 from ...geometry import Pads, Shape
 from ..expectations.bounds import ELEMENTWISE_BOUNDS, check_accuracy
 from ..expectations.elementwise import ROW_OPERATIONS, operand_names
@@ -17,14 +19,17 @@ CONVOLUTION_GRADIENTS = ("convolve_gradient", "convolve_transpose_gradient")
 TRANSPOSES = ("convolve_transpose", "convolve_transpose_gradient")
 CONVOLUTIONS = ("convolve", "convolve_gradient", *TRANSPOSES)
 OPERATIONS = (*CONVOLUTIONS, *ELEMENTWISE_BOUNDS)
+ACTIVATIONS = ("relu", "tanh", "sigmoid")
 DTYPES = ("float16", "float32", "float64")
 WRT = dict(zip(Gradients._fields, GRADIENT_NAMES))  # "dx" is with respect to "x", and so on
 
 # On these no correct sum ever rounds, so convolutions are compared with `==`.
 INTEGER_DATA = ("integers", "zeros", "nan", "nan_weights", "infinity")
+WIDE_DATA = ("wide", "wide_swapped")
 PROBE_DATA = ("probe", "probe_swapped")
+EXACT_DATA = (*INTEGER_DATA, *WIDE_DATA, *PROBE_DATA)
 REAL_DATA = ("reals", "constant", "small", "large", "range")
-DATA = (*INTEGER_DATA, *PROBE_DATA, *REAL_DATA)
+DATA = (*EXACT_DATA, *REAL_DATA)
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,11 +64,13 @@ class Case:
         kernel_layout: The axis letters of w.
         output_padding: As for `convolve_transpose`.
         bias: Whether the call has a bias.
+        activation: What follows the bias: `"relu"`, `"tanh"`, `"sigmoid"` or `None`.
         wrt: The gradients of a convolution that are checked.
         axis: The axis of softmax and its gradient.
         broadcast: For `add` and `multiply`, the operand that has length one on each axis:
             `"a"`, `"b"` or `""`. Where that is `"b"` on the first of several, b lacks the axis.
-        memory: How the operands lie in memory; see `convref.testing.cases.memory`.
+        memory: How the operands lie in memory, all alike or each in turn; see
+            `convref.testing.cases.memory`.
         prepared: Whether a backend's call goes through `Backend.prepare`.
         seed: Chooses the values.
         accuracy: The error model that the results are held to.
@@ -86,19 +93,22 @@ class Case:
     kernel_layout: str | None = None
     output_padding: int | Shape = 0
     bias: bool = False
+    activation: str | None = None
     wrt: tuple[str, ...] = GRADIENT_NAMES
     axis: int = -1
     broadcast: tuple[str, ...] = ()
-    memory: str = "contiguous"
+    memory: str | tuple[str, ...] = "contiguous"
     prepared: bool = False
     seed: int = 0
     accuracy: str = "componentwise"
 
     def __post_init__(self) -> None:
-        named = {"operation": OPERATIONS, "data": DATA, "dtype": DTYPES, "memory": MEMORY_ORDERS}
+        named = {"operation": OPERATIONS, "data": DATA, "dtype": DTYPES}
         for name, known in named.items():
             if getattr(self, name) not in known:
                 raise ValueError(f"{name}={getattr(self, name)!r} is not one of {', '.join(known)}")
+        if not set(self.memory_orders) <= MEMORY_ORDERS.keys():
+            raise ValueError(f"memory={self.memory!r} is not among {', '.join(MEMORY_ORDERS)}")
         check_accuracy(self.accuracy)
         if not wanted_gradients(self.wrt):
             raise ValueError(f"{self} has no gradient to check")
@@ -112,9 +122,23 @@ class Case:
             raise ValueError(f"{self} needs one broadcast entry per axis")
 
     def __repr__(self) -> str:
-        values = {field: getattr(self, field.name) for field in fields(self)}
-        changed = [f"{f.name}={value!r}" for f, value in values.items() if value != f.default]
+        changed = (f"{k}={v!r}" for k, v in self.fields.items() if v != getattr(Case, k))
         return f"Case({', '.join(changed)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.fields
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """The value of each field by name."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @property
+    def memory_orders(self) -> tuple[str, ...]:
+        """The memory order of each operand. There may be more entries than operands."""
+        if isinstance(self.memory, str):
+            return (self.memory,) * 3
+        return (*self.memory, "contiguous", "contiguous")[:3]
 
     @property
     def is_convolution(self) -> bool:
@@ -145,7 +169,7 @@ class Case:
         left = [name for name in self.gradients if name not in gradients]
         return replace(self, wrt=tuple(WRT[name] for name in left)) if left else None
 
-    @property
+    @cached_property
     def options(self) -> dict[str, Any]:
         """The call's keywords, arrays aside: none at its default, an integer where axes agree."""
         if not self.is_convolution:
@@ -153,16 +177,16 @@ class Case:
             return {"axis": self.axis} if has_axis else {}
         padding: Any = self.padding
         if isinstance(padding, tuple) and all(before == after for before, after in padding):
-            padding = _collapse(tuple(before for before, _ in padding))
+            padding = collapse(tuple(before for before, _ in padding))
         options = {
-            "stride": _collapse(self.stride),
+            "stride": collapse(self.stride),
             "padding": padding,
-            "dilation": _collapse(self.dilation),
+            "dilation": collapse(self.dilation),
             "groups": self.groups,
             "padding_mode": self.padding_mode,
             "layout": self.layout,
             "kernel_layout": self.kernel_layout,
-            "output_padding": _collapse(self.output_padding),
+            "output_padding": collapse(self.output_padding),
         }
         return {name: value for name, value in options.items() if value != getattr(Case, name)}
 
@@ -181,12 +205,16 @@ class Case:
     @property
     def y_shape(self) -> Shape:
         """The shape of the forward result, channels first."""
-        if not self.is_convolution:
-            return self.size
-        options = {name: value for name, value in self.options.items() if "layout" not in name}
-        return output_shape(self._x_shape, self._w_shape, transposed=self.is_transposed, **options)
+        return self.plan.result_shape if self.is_convolution else self.size
 
-    @property
+    @cached_property
+    def plan(self) -> Plan:
+        """The front end's plan for this convolution, were it channels first."""
+        options = {name: value for name, value in self.options.items() if "layout" not in name}
+        frozen = FrozenOptions(**options, transposed=self.is_transposed)
+        return plan_convolution(self._x_shape, self._w_shape, frozen)
+
+    @cached_property
     def orders(self) -> tuple[AxisOrder, AxisOrder]:
         """The caller's axis orders of x and of w."""
         return parse_layouts(self.layout, self.kernel_layout, self._w_shape)
@@ -197,6 +225,15 @@ class Case:
         if not self.is_convolution:
             return prod(self.size)
         return prod(self.y_shape) * self.channels * prod(self.kernel)
+
+    @property
+    def longest_sum(self) -> int:
+        """At most how many terms one entry of a convolution's results has."""
+        taps = prod(self.kernel)
+        if not self.gradients:
+            return self.channels * taps
+        positions = max(prod(self.y_shape[2:]), prod(self.plan.geometry.output_size))
+        return max(self.filters * taps, self.batch * positions)
 
     def with_rank(self, ndim: int) -> "Case":
         """Return this convolution on `ndim` spatial axes: drop leading axes, or add short ones."""
@@ -235,13 +272,17 @@ class Case:
             raise ValueError(f"{self} needs as many axes in size as in kernel")
         if self.orders[0].lacks_batch and self.batch > 1:
             raise ValueError(f"{self} has no batch axis for its samples")
-        if self.data in PROBE_DATA and self.padding_mode != "zeros":
-            raise ValueError(f"{self} would repeat the probe's one hot cell in the border")
-        batch, _, *positions = self.y_shape
-        terms = max(max(self.channels, self.filters) * prod(self.kernel), batch * prod(positions))
-        if self.data in INTEGER_DATA and 9 * terms + 3 >= 2**24:
+        if self.data in PROBE_DATA + WIDE_DATA and self.padding_mode != "zeros":
+            raise ValueError(f"{self} would repeat a hot cell or a wide value in the border")
+        if self.activation not in (None, *ACTIVATIONS * self.takes_bias):
+            raise ValueError(f"{self} needs a forward pass, and one of {', '.join(ACTIVATIONS)}")
+        if self.activation and self.data == "infinity":
+            raise ValueError(f"{self} may turn an infinite sum into any finite value")
+        _ = self.plan  # which refuses sizes and options that do not fit together
+        if self.data in INTEGER_DATA + WIDE_DATA and 9 * self.longest_sum + 3 >= 2**24:
             raise ValueError(f"{self} has sums too long for float32 to hold exactly")
 
 
-def _collapse(values: int | Shape) -> int | Shape:
+def collapse(values: Any) -> Any:
+    """Return an option's one value if all its axes agree, and else the option as it is."""
     return values[0] if isinstance(values, tuple) and len(set(values)) == 1 else values

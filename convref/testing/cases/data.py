@@ -4,6 +4,7 @@
 |---|---|---|
 | `integers` | ±1, ±2 and ±3 | a missing, doubled or misplaced term, at any size |
 | `zeros` | the same, half of them zero, and blank slices | a faulty shortcut for zeros |
+| `wide`, `wide_swapped` | the same, but one factor as wide as is exact | also a narrower format |
 | `reals` | normal values | an error beyond the bound |
 | `constant` | one value each | the same, with all roundings leaning one way |
 | `small`, `large` | normal values, scaled | a threshold, a clamp or a narrow exponent |
@@ -11,6 +12,8 @@
 | `probe`, `probe_swapped` | one-hot, and full mantissas | TF32 or a hidden float32 |
 | `nan`, `nan_weights`, `infinity` | `zeros`, with a few non-finite | a NaN lost or spread |
 """
+
+import math
 
 import numpy as np
 from numpy.random import Generator
@@ -20,7 +23,7 @@ from ...front.options import per_axis
 from ...geometry import Shape
 from ..expectations.oracle import naive
 from ..expectations.sampling import sparse_dy
-from .case import INTEGER_DATA, PROBE_DATA, Case
+from .case import INTEGER_DATA, PROBE_DATA, WIDE_DATA, Case
 from .memory import MEMORY_ORDERS
 
 # The one-hot operands of each probe. Each has a single 1 for every index along the given axis,
@@ -35,6 +38,14 @@ HOT_OPERANDS: dict[tuple[str, str], dict[str, int | None]] = {
     ("convolve_transpose_gradient", "probe"): {"x": 1, "w": 0},
     ("convolve_transpose_gradient", "probe_swapped"): {"dy": None},
 }
+# Each product of a convolution or of its gradients has one wide factor.
+WIDE_OPERANDS = {
+    (False, "wide"): ("x", "bias"),
+    (False, "wide_swapped"): ("w",),
+    (True, "wide"): ("x", "w"),
+    (True, "wide_swapped"): ("dy",),
+}
+SMALL_INTEGERS = np.array([-3, -2, -1, 1, 2, 3, *[0] * 6], np.int8)
 NON_FINITE = {"nan": [np.nan], "nan_weights": [np.nan], "infinity": [np.inf, -np.inf]}
 
 
@@ -54,16 +65,24 @@ def operands(case: Case) -> dict[str, Array]:
             # A NaN in a filter takes a whole channel with it, so one is enough.
             cells = drawn[:1] if case.data == "nan_weights" else [0, *drawn, array.size - 1]
             array.flat[cells] = NON_FINITE[case.data]
+    if case.activation in ("tanh", "sigmoid") and case.data in (*INTEGER_DATA, "reals"):
+        # These are flat far from zero, where they would hide a wrong sum. A power of two is exact.
+        for name in arrays.keys() - {"x"}:
+            arrays[name] *= 2.0 ** -round(math.log2(20 * case.longest_sum) / 2)
     if case.is_convolution:
         arrays = _in_layouts(case, arrays)
-    return {name: MEMORY_ORDERS[case.memory](array) for name, array in arrays.items()}
+    orders = (MEMORY_ORDERS[order] for order in case.memory_orders)
+    return {name: order(array) for (name, array), order in zip(arrays.items(), orders)}
 
 
 def _values(case: Case, name: str, shape: Shape, rng: Generator) -> Array:
     dtype = np.dtype(case.dtype)
-    if case.data in INTEGER_DATA:
-        zeros = [] if case.data == "integers" else [0] * 6
-        values = rng.choice(np.array([-3, -2, -1, 1, 2, 3, *zeros], dtype), shape)
+    if name in WIDE_OPERANDS.get((bool(case.gradients), case.data), ()):
+        half = max(2 ** np.finfo(dtype).nmant // (3 * case.longest_sum + 1), 1)
+        return (2 * rng.integers(-half, half, shape) + 1).astype(dtype)
+    if case.data in INTEGER_DATA + WIDE_DATA:
+        count = 6 if case.data in ("integers", *WIDE_DATA) else 12
+        values = SMALL_INTEGERS.astype(dtype).take(rng.integers(count, size=shape))
         return _with_blanks(values) if case.data == "zeros" and name != "bias" else values
     if case.data in PROBE_DATA:
         hot = HOT_OPERANDS.get((case.operation, case.data), {})
@@ -150,7 +169,7 @@ def _no_subnormals(array: Array) -> Array:
 
 
 def _in_layouts(case: Case, arrays: dict[str, Array]) -> dict[str, Array]:
-    if "dy" in arrays and case.data not in INTEGER_DATA and case.data != "probe_swapped":
+    if "dy" in arrays and case.data not in (*INTEGER_DATA, *WIDE_DATA, "probe_swapped"):
         arrays["dy"] = sparse_dy(arrays["dy"], seed=case.seed)
     x_order, w_order = case.orders
     orders = {"x": x_order, "dy": x_order, "w": w_order}

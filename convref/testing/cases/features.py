@@ -15,10 +15,10 @@ DEFAULT_FEATURES = (
     *("axis", "broadcast", "float32", "float64", "nan", "strided_input"),
     *GRADIENT_FEATURES,
 )
-OPTIONAL_FEATURES = ("asymmetric", "same", "same_strided")
+PADDING_FEATURES = ("asymmetric", "same", "same_strided")
 # What the front end adds. Few plain functions have these, so their verdicts do not list them.
 FRONT_FEATURES = ("layout", "padding_mode", "float16", "odd_bytes", "prepared")
-FEATURES = (*DEFAULT_FEATURES, *OPTIONAL_FEATURES, *FRONT_FEATURES)
+FEATURES = (*DEFAULT_FEATURES, *PADDING_FEATURES, *FRONT_FEATURES)
 
 Names = str | Iterable[str]
 
@@ -30,6 +30,7 @@ def features_of(case: Case) -> set[str]:
     ['float32', 'nan', 'per_axis', 'stride']
     """
     options = case.options
+    memory = set(case.memory_orders)
     named = isinstance(case.padding, str)
     pads = case.padding if isinstance(case.padding, tuple) else ()
     steps = [options.get(name) for name in ("stride", "dilation", "output_padding")]
@@ -44,8 +45,8 @@ def features_of(case: Case) -> set[str]:
         "same_strided": named and "stride" in options,
         "broadcast": any(case.broadcast),
         "nan": case.data in NON_FINITE_DATA,
-        "strided_input": case.memory not in ("contiguous", *ODD_BYTES),
-        "odd_bytes": case.memory in ODD_BYTES,
+        "strided_input": not memory <= {"contiguous", *ODD_BYTES},
+        "odd_bytes": not memory.isdisjoint(ODD_BYTES),
     }
     keywords = options.keys() - {"padding", "kernel_layout"}
     return {case.dtype, *keywords, *case.gradients, *[name for name, used in uses.items() if used]}

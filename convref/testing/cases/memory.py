@@ -64,13 +64,13 @@ def _unaligned(values: Array) -> Array:
 # Each returns a new array that equals its argument.
 MEMORY_ORDERS: dict[str, Callable[[Array], Array]] = {
     "contiguous": _contiguous,
+    "read_only": _read_only,
     "fortran": lambda values: _contiguous(values.T).T,
     "channels_last": _channels_last,
     "strided": _strided,
     "cropped": _cropped,
     "broadcast": _broadcast,
     "reversed": lambda values: np.flip(_contiguous(np.flip(values))),
-    "read_only": _read_only,
     "unaligned": _unaligned,
     "byte_swapped": lambda values: _contiguous(values.astype(values.dtype.newbyteorder())),
 }

@@ -1,18 +1,14 @@
-"""The fixed shapes of the suite, by name. A check gives each its operation, data and dtype.
+"""The few fixed shapes of the suite, by name. A check gives each its operation, data and dtype.
 
 The edge cases are written for two axes, with what is special on the last, and
 `Case.with_rank` fits them to any other. Most use one option alone, so that a function that lacks
 the others is still tested.
 """
 
-from dataclasses import replace
 from functools import partial
 
 from ...geometry import Shape
 from .case import Case
-
-# Just below, at and past the widths of vector registers and of tiles made from them.
-TILE_EDGES = tuple(tile + step for tile in (8, 16, 24, 48, 64) for step in (-1, 0, 1))
 
 # A different value on every axis, so that no two can be confused.
 _layer = partial(Case, batch=2, channels=3, filters=5, size=(7, 9), kernel=(2, 4))
@@ -60,22 +56,6 @@ LONG_SUM_CASE = Case(channels=512, filters=3, size=(3, 4), kernel=(3, 3))
 
 # Enough of everything to fill a tile and leave a tail, for faults of precision in either.
 TILED = Case(batch=2, channels=17, filters=19, size=(4, 27), kernel=(3, 3))
-
-
-def tile_edges(ndim: int) -> dict[str, Case]:
-    """Return cases in which channels, filters and the output's width each meet every tile edge."""
-    cases = {}
-    for turn, channels in enumerate(TILE_EDGES):
-        filters, width = (TILE_EDGES[(turn + shift) % len(TILE_EDGES)] for shift in (4, 8))
-        case = Case(channels=channels, filters=filters, size=(3, width + 2), kernel=(2, 3))
-        case = replace(case, batch=1 + turn % 2, bias=turn % 3 == 0)
-        cases[f"{channels}_channels_{filters}_filters_{width}_wide"] = case
-    for groups, width in ((7, 65), (16, 24), (25, 47), (65, 9)):
-        case = Case(groups=groups, size=(4, width), kernel=(3, 3), padding=1)
-        cases[f"{groups}_groups_{width}_wide"] = case
-    cases["strided_49_wide"] = _layer(filters=9, size=(5, 97), kernel=(3, 3), stride=2, padding=1)
-    cases["17_samples_17_taps"] = _layer(batch=17, size=(2, 23), kernel=(1, 17))
-    return {name: case.with_rank(ndim) for name, case in cases.items()}
 
 
 def large(ndim: int) -> dict[str, Case]:

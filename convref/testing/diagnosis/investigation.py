@@ -1,183 +1,221 @@
 """Groups many failed checks into a few failures, one for each fault.
 
-It takes a failed check, shrinks it, and varies the result to find the conditions under which it
-fails. Other failed checks that meet those conditions count as the same fault. One that does not is
-shrunk in turn: it either joins an earlier finding, whose conditions then widen, or is a new fault.
+For each symptom, such as a wrong dx or an exception, it shrinks the simplest failed check and finds
+the conditions that hold in every failing call. If many calls meet those and pass, there may be
+several faults, and it looks for a set of conditions for each.
 """
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ..adapters.adapter import Adapter
-from ..mistakes import Mistake
+from ..cases.features import READ_ONLY
 from ..report import Failure
-from ..running.outcome import COSTS, Outcome
+from ..running.outcome import NO_RESULT, Outcome
+from ..running.selection import Selection
 from ..running.suite import Check
-from .conditions import find_conditions
+from .conditions import TESTS, THRESHOLDS
 from .finding import RESULTS, Finding
 from .naming import name_mistake
-from .shrinking import TERMS_PER_CALL, Run, Trials, shrink, symptom, symptoms
-from .variations import complexity, richer
+from .refutation import Evidence
+from .shrinking import shrink, simpler_cases
+from .trials import TERMS_PER_CALL, Run, Trials, symptoms
+from .variations import complexity
 from .wording import as_failure
 
 MOST_FAILURES = 6
-CALLS_TO_SHRINK = 600  # for one check
-CALLS_TO_VARY = 250  # for one finding
-CALLS_IN_ALL = 2_500
-HANGS_IN_ALL = 3 * COSTS["timeout"]
+MOST_PARTS = 3  # faults with one symptom
+SUFFICIENT = 0.9  # conditions explain a fault if this share of the calls that meet them fail
 OTHER_SEEDS = 8
+# Each may cause those after it.
+SYMPTOMS = (
+    "out of bounds",
+    "input changed",
+    "crash",
+    "timeout",
+    "y",
+    "dx",
+    "dw",
+    "db",
+    "exception",
+    "count",
+    "dtype",
+    "memory shared",
+    "history",
+)
 
 
 def investigate(
-    adapter: Adapter,
+    selection: Selection,
     run: Run,
     outcomes: Sequence[Outcome],
     suite: Sequence[Check],
     most: int = MOST_FAILURES,
 ) -> list[Failure]:
     """Return a failure for each fault among the outcomes, in a bounded number of calls."""
-    findings = Investigation(run, outcomes).findings(most)
-    named: dict[object, tuple[Finding, Mistake | None]] = {}
-    for finding in findings:
-        mistake = _known_mistake(adapter, finding, suite)
-        key = (finding.check.case.operation, mistake.name) if mistake else finding
-        if key in named:
-            first = named[key][0]
-            first.absorb(finding)
-            first.conditions = [
-                each for each in first.conditions if all(map(each.holds, first.failing))
-            ]
-        else:
-            named[key] = finding, mistake
-    return [as_failure(adapter, finding, mistake) for finding, mistake in named.values()]
+    failures: list[Failure] = []
+    for operation in dict.fromkeys(each.check.case.operation for each in outcomes if each.faults):
+        own = [each for each in outcomes if each.check.case.operation == operation]
+        others = [each for each in suite if each.case.operation == operation]
+        if len(failures) < most:
+            findings = Investigation(selection, run, own, others).findings(most - len(failures))
+            failures += [as_failure(selection.adapter, finding) for finding in findings]
+    return failures[:most]
 
 
 class Investigation:
-    """The search for the faults behind some outcomes."""
+    """The search for the faults behind the outcomes of one operation."""
 
-    def __init__(self, run: Run, outcomes: Sequence[Outcome]) -> None:
-        self._run = run
-        self._passing = [each.check for each in outcomes if not each.faults and not each.skipped]
-        failed = [outcome for outcome in outcomes if outcome.faults]
-        self._queue = deque(sorted(failed, key=lambda outcome: "history" in symptoms(outcome)))
+    def __init__(
+        self, selection: Selection, run: Run, outcomes: Sequence[Outcome], suite: Sequence[Check]
+    ) -> None:
+        self._adapter, self._outcomes, self._suite = selection.adapter, outcomes, suite
+        self._trials = Trials(selection, run, outcomes)
         self._findings: list[Finding] = []
-        self._trials = Trials(run, 0)
-        self._calls_left = CALLS_IN_ALL
 
     def findings(self, most: int) -> list[Finding]:
-        """Work through the failed checks, and through the variations that fail on the way."""
-        while self._queue:
-            outcome = self._queue.popleft()
-            unexplained = self._attribute_to_known(outcome)
-            if not unexplained:
-                continue
-            if self._calls_left > 0 and self._trials.lost_to_hangs < HANGS_IN_ALL:
-                self._examine(outcome, unexplained)
-            else:
-                self._widen(outcome, unexplained)
-        return self._findings[:most]
-
-    def _attribute_to_known(self, outcome: Outcome) -> set[str]:
-        """Attribute an outcome to known faults, and return the symptoms that are left."""
-        left = symptoms(outcome)
+        """Examine each symptom that no earlier finding accounts for."""
+        failed = [outcome for outcome in self._outcomes if outcome.faults]
+        for symptom in SYMPTOMS:
+            left = [
+                each
+                for each in failed
+                if symptom in symptoms(each) and not self._cause(each, symptom)
+            ]
+            if left and len(self._findings) < most:
+                self._examine(left, symptom)
+        for outcome in failed:
+            for finding in {self._cause(outcome, symptom) for symptom in symptoms(outcome)}:
+                if finding:
+                    finding.checks.append(outcome.check.name)
         for finding in self._findings:
-            if accounted := left & finding.accounts_for(outcome.check):
-                left -= accounted
-                finding.explained.append(outcome.check)
-                if accounted & finding.symptoms:
-                    finding.failing.append(outcome.check)
-        return left
+            seen = self._trials.outcomes.values()
+            others = (
+                each
+                for each in seen
+                if each.faults and each.check.rule == finding.smallest.check.rule
+            )
+            finding.exclusive = all(finding.covers(each.check.case) for each in others)
+        return self._findings
 
-    def _examine(self, outcome: Outcome, wanted: set[str]) -> None:
-        if "input changed" in wanted:
-            wanted = {"input changed"}  # the rest may follow from it
-        self._allow(CALLS_TO_SHRINK)
-        shrunk = shrink(outcome, wanted, self._trials)
-        failing = [shrunk.outcome.check, outcome.check]
-        found = symptoms(shrunk.outcome) & wanted
-        finding = Finding(shrunk, found, failing, list(shrunk.passing), [outcome.check])
-        finding.repeatable = self._is_repeatable(shrunk.outcome)
-        finding.by_chance = self._is_by_chance(shrunk.outcome)
-        self._update_conditions(finding)
-        if known := next((each for each in self._findings if each.resembles(finding)), None):
-            known.absorb(finding)
-            self._update_conditions(known)
-        else:
+    def _cause(self, outcome: Outcome, symptom: str) -> Finding | None:
+        """Return the finding that accounts for one symptom of an outcome."""
+        check = outcome.check
+        for finding in self._findings:
+            if symptom in finding.symptoms and finding.covers(check.case):
+                return finding
+        for finding in self._findings:
+            # The rules that make several calls blame a wrong value on the earlier ones.
+            spoils_calls = not finding.symptoms.isdisjoint({"input changed", *RESULTS, *NO_RESULT})
+            if spoils_calls and check.rule != "agrees" and symptom != "memory shared":
+                return finding
+            is_read_only = not set(READ_ONLY).isdisjoint(check.case.memory_orders)
+            if "input changed" in finding.symptoms and (
+                (symptom == "exception" and is_read_only) or "input changed" in symptoms(outcome)
+            ):
+                return finding
+        return None
+
+    def _examine(self, failed: list[Outcome], symptom: str) -> None:
+        finding = self._shrunk(failed, symptom, lambda _: True)
+        if not finding.repeatable:
             self._findings.append(finding)
-            self._find_conditions(finding)
-        self._calls_left -= self._allowed - self._trials.budget
-        if others := [each for each in outcome.faults if symptom(each) not in found]:
-            self._queue.append(replace(outcome, faults=tuple(others)))
-
-    def _widen(self, outcome: Outcome, wanted: set[str]) -> None:
-        """Drop the conditions that an outcome contradicts, when no calls are left to shrink it."""
-        for finding in self._findings:
-            same_operation = finding.check.case.operation == outcome.check.case.operation
-            if same_operation and finding.symptoms & wanted:
-                finding.conditions = [c for c in finding.conditions if c.holds(outcome.check)]
-
-    def _find_conditions(self, finding: Finding) -> None:
-        """Vary the smallest case to find more conditions; then seek a counterexample to each."""
-        if not finding.repeatable or finding.shrunk.outcome.cost:
             return
-        self._calls_left -= self._allowed - self._trials.budget
-        self._allow(CALLS_TO_VARY)
-        for check in richer(finding.check):
-            trial = self._trials.attempt(check)
-            if symptoms(trial) & finding.symptoms:
-                finding.failing.append(trial.check)
-                if extra := symptoms(trial) & RESULTS - finding.symptoms:
-                    faults = tuple(each for each in trial.faults if symptom(each) in extra)
-                    self._queue.append(replace(trial, faults=faults))
-            elif trial.passed:
-                finding.near.append(check)
-        self._update_conditions(finding)
-        for condition in finding.conditions:
-            misses = [check for check in finding.near if not condition.holds(check)]
-            for check in richer(max(misses, key=complexity)):
-                if not condition.holds(check):
-                    trial = self._trials.attempt(check)
-                    if symptoms(trial) & finding.symptoms:
-                        self._queue.append(trial)
+        evidence = Evidence(self._trials, finding.smallest, finding.symptoms)
+        tests = list(TESTS)
+        if finding.by_chance or symptom in ("out of bounds", "crash", "timeout"):
+            # Where memory is at fault, the size at which it shows is an accident.
+            tests = (
+                [] if finding.smallest.cost else [each for each in TESTS if each not in THRESHOLDS]
+            )
+        finding.conditions = evidence.settle(tests)
+        self._add_results_that_fail_with(finding)
+        finding.mistake = name_mistake(
+            self._adapter, finding, evidence.failing, [each.case for each in self._suite]
+        )
 
-    def _update_conditions(self, finding: Finding) -> None:
-        operation = finding.check.case.operation
-        passing = [check for check in self._passing if check.case.operation == operation]
-        near = finding.near if finding.repeatable else []
-        sizes = finding.shrunk.minimal and not finding.by_chance
-        finding.conditions = find_conditions(finding.failing, near, passing, sizes=sizes)
+        if twin := next(
+            (each for each in self._findings if each.mistake and each.mistake is finding.mistake),
+            None,
+        ):
+            twin.symptoms |= finding.symptoms
+            twin.conditions = [
+                each for each in twin.conditions if all(map(each.holds, evidence.failing))
+            ]
+        elif evidence.precision(finding.conditions) >= SUFFICIENT:
+            self._findings.append(finding)
+        else:
+            is_one = finding.mistake is not None or len(tests) < len(TESTS)
+            parts = [] if is_one else self._split(finding, symptom)
+            finding.conditions = evidence.beyond_doubt(finding.conditions)
+            self._findings += parts or [finding]
+
+    def _shrunk(
+        self, failed: list[Outcome], symptom: str, is_new: Callable[[Outcome], bool]
+    ) -> Finding:
+        first = min(
+            failed,
+            key=lambda each: (
+                each.check.rule != "agrees",
+                each.check.case.work > TERMS_PER_CALL,
+                complexity(each.check.case),
+            ),
+        )
+        smallest = shrink(
+            first, lambda each: symptom in symptoms(each) and is_new(each), self._trials
+        )
+        finding = Finding(smallest, {symptom}, minimal=not self._trials.is_spent)
+        finding.is_simplest = not any(simpler_cases(finding.case, self._trials))
+        finding.repeatable = self._is_repeatable(smallest)
+        finding.by_chance = finding.repeatable and self._is_by_chance(smallest)
+        return finding
+
+    def _split(self, whole: Finding, symptom: str) -> list[Finding]:
+        """Return a few faults that between them explain every failing call; or none."""
+        parts: list[Finding] = []
+        part = replace(whole)
+
+        def is_new(outcome: Outcome) -> bool:
+            is_alike = outcome.check.rule == whole.smallest.check.rule and symptom in symptoms(
+                outcome
+            )
+            return is_alike and not any(each.covers(outcome.check.case) for each in parts)
+
+        for _ in range(MOST_PARTS):
+            evidence = Evidence(self._trials, part.smallest, {symptom}, is_new)
+            part.conditions = evidence.settle(list(TESTS), seed=part.case)
+            if not part.conditions or evidence.precision(part.conditions) < SUFFICIENT:
+                return []
+            parts.append(part)
+            if not (left := list(filter(is_new, self._trials.outcomes.values()))):
+                return parts if len(parts) > 1 else []
+            part = self._shrunk(left, symptom, is_new)
+            part.symptoms = whole.symptoms
+        return []
+
+    def _add_results_that_fail_with(self, finding: Finding) -> None:
+        """Count dw as part of a fault in dx, say, if it is wrong in much the same calls."""
+        failed = [each for each in self._trials.outcomes.values() if each.faults]
+        for name in RESULTS - finding.symptoms if finding.symptoms <= RESULTS else ():
+            wrong = [each for each in failed if name in symptoms(each)]
+            both = sum(bool(finding.symptoms & symptoms(each)) for each in wrong)
+            if both > len(wrong) / 2 and all(finding.covers(each.check.case) for each in wrong):
+                finding.symptoms.add(name)
 
     def _is_repeatable(self, outcome: Outcome) -> bool:
         """Whether a failing call fails in the same way again, and one that passed still passes."""
-        if outcome.cost or not symptoms(outcome) <= RESULTS:
+        if symptoms(outcome) == {"crash"} and outcome.check.label != "varied":
+            return bool(self._trials.again(outcome.check).faults)
+        if not symptoms(outcome) <= RESULTS:
             return True  # a message may hold an address, and the other rules vary their calls
-        again = self._run(outcome.check)
+        again = self._trials.again(outcome.check)
         if list(map(str, again.faults)) != list(map(str, outcome.faults)):
             return False
-        operation = outcome.check.case.operation
-        earlier = [check for check in self._passing if check.case.operation == operation]
-        return all(self._run(check).passed for check in earlier[:3])
+        earlier = [each.check for each in self._outcomes if each.passed]
+        return all(self._trials.again(check).passed for check in earlier[:3])
 
     def _is_by_chance(self, outcome: Outcome) -> bool:
         check, seed = outcome.check, outcome.check.case.seed
         if outcome.cost or check.case.data == "integers" or check.case.work > TERMS_PER_CALL:
             return False
         cases = [replace(check.case, seed=seed + step) for step in range(1, OTHER_SEEDS + 1)]
-        return any(self._run(replace(check, case=case)).passed for case in cases)
-
-    def _allow(self, calls: int) -> None:
-        self._allowed = self._trials.budget = calls
-
-
-def _known_mistake(adapter: Adapter, finding: Finding, suite: Sequence[Check]) -> Mistake | None:
-    kinds = {fault.kind for fault in finding.shrunk.outcome.faults}
-    if not finding.repeatable or not kinds <= {"value", "shape", "dtype", "exception"}:
-        return None
-    if finding.check.rule != "agrees" or finding.check.case.prepared:
-        return None
-    case = finding.check.case
-    failing = [check.case for check in finding.failing]
-    others = [each.case for each in suite if each.case.operation == case.operation]
-    others = [replace(each, wrt=case.wrt) for each in others]
-    return name_mistake(adapter, case, failing, others, dtypes="dtype" in finding.symptoms)
+        return any(self._trials.again(replace(check, case=case)).passed for case in cases)

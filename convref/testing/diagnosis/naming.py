@@ -8,13 +8,15 @@ import numpy as np
 
 from ..adapters.adapter import Adapter, CallFailed
 from ..adapters.functions import FunctionAdapter
-from ..cases.case import INTEGER_DATA, PROBE_DATA, Case
+from ..cases.case import EXACT_DATA, Case
 from ..cases.data import operands
+from ..expectations.elementwise import activate
 from ..expectations.expectation import BoundTooWideError, Expectation
 from ..mistakes import MISTAKES, Mistake
 from ..running.judging import expect_case, mismatches
 from ..running.outcome import guarded, quietly
 from ..settings import Settings
+from .finding import RESULTS, Finding
 
 CASES_OF_EACH_KIND = 24  # failing ones, and others
 LARGEST_CASE = 300_000  # terms
@@ -25,29 +27,28 @@ Results = tuple[Any, ...]
 
 
 def name_mistake(
-    adapter: Adapter,
-    smallest: Case,
-    failing: Sequence[Case],
-    others: Sequence[Case],
-    *,
-    dtypes: bool,
+    adapter: Adapter, finding: Finding, failing: Sequence[Case], others: Sequence[Case]
 ) -> Mistake | None:
     """Return the one mistake that behaves as the code does, where it is wrong and where not.
 
     Args:
         adapter: The code under test.
-        smallest: The shrunk case.
-        failing: Richer cases that show the same fault.
+        finding: Its fault.
+        failing: Richer cases that show that fault.
         others: Any other cases of that operation.
-        dtypes: Whether the fault is in the dtype, which must then match too.
     """
+    smallest, dtypes = finding.case, "dtype" in finding.symptoms
+    is_of_results = finding.symptoms <= {*RESULTS, "dtype", "exception"}
+    if not is_of_results or finding.smallest.check.rule != "agrees" or smallest.prepared:
+        return None
+    others = [replace(each, wrt=smallest.wrt) for each in others]
     suspects = {
         mistake.name: _adapted(mistake) for mistake in MISTAKES.values() if mistake.nameable
     }
     suspects = {
         name: suspect
         for name, suspect in suspects.items()
-        if smallest.operation in suspect.keywords and suspect.can_take(smallest)
+        if smallest.operation in suspect.keywords and suspect.can_take(_plain(smallest))
     }
     limit = max(LARGEST_CASE, 4 * smallest.work)
     richer = _spread(_exact(failing) or failing, limit) + _spread(_exact(others), LARGEST_CASE)
@@ -71,7 +72,7 @@ def name_mistake(
         is_wrong = actual is not None and bool(mismatches(expected, actual))
         for name, suspect in list(suspects.items()):
             try:
-                theirs = _results(suspect, case)
+                theirs = _dressed(_results(suspect, _plain(case)), case)
             except NotImplementedError:
                 continue
             if _all_alike(expected, actual, theirs, dtypes):
@@ -86,10 +87,27 @@ def _adapted(mistake: Mistake) -> Adapter:
     return FunctionAdapter(mistake.function, Settings(gradient=mistake.gradient, op=mistake.op))
 
 
+def _plain(case: Case) -> Case:
+    """Return a case as the gallery takes it: channels first."""
+    return replace(case, layout=None, kernel_layout=None)
+
+
+def _dressed(results: Results | None, case: Case) -> Results | None:
+    """Give the results for `_plain(case)` the case's layouts, and apply its activation."""
+    if results is None or not case.is_convolution:
+        return results
+    x_order, w_order = case.orders
+    orders = {"y": x_order, "dx": x_order, "dw": w_order}
+    named = zip(case.gradients or ["y"], results)
+    results = tuple(
+        orders[name].to_caller(each) if name in orders else each for name, each in named
+    )
+    return (activate(case.activation, results[0]),) if case.activation else results
+
+
 def _exact(cases: Sequence[Case]) -> list[Case]:
     """Keep the cases on which the order of a sum makes no difference."""
-    exact_data = INTEGER_DATA + PROBE_DATA
-    return [case for case in cases if case.data in exact_data or not case.is_convolution]
+    return [case for case in cases if case.data in EXACT_DATA or not case.is_convolution]
 
 
 def _spread(cases: Sequence[Case], limit: int) -> list[Case]:

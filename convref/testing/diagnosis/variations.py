@@ -1,49 +1,118 @@
-"""Checks that differ a little from a given one: simpler ones to shrink to, richer ones to test."""
+"""Changes to a failing case: simpler ones to shrink to, and random ones to test a condition."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...front.options import per_axis
-from ...geometry import Shape, window_size
-from ..cases.case import DATA, INTEGER_DATA, Case
+from ...geometry import Shape
+from ..cases.case import DATA, INTEGER_DATA, Case, collapse
+from ..cases.classes import Choose, count_below
 from ..cases.memory import MEMORY_ORDERS
-from ..expectations.elementwise import ROW_OPERATIONS
-from ..running.suite import Check
+from ..cases.space import COUNTS, Change, keeping_the_output
 from .traits import causes, pads_of
 
-Change = dict[str, Any]
-COUNTS = ("batch", "groups", "channels", "filters")
+Numbers = dict[tuple[str, int], int]  # by field and axis
+# Fields that make sense only together.
+BORROWED = [
+    ("data",),
+    ("dtype",),
+    ("memory",),
+    ("bias",),
+    ("padding",),
+    ("prepared",),
+    ("padding_mode",),
+    ("layout", "kernel_layout"),
+    ("size", "axis", "broadcast"),
+    ("stride", "dilation", "output_padding"),
+]
 
 
-def simpler(check: Check) -> Iterator[Check]:
-    """Yield checks that are strictly simpler, the largest steps first."""
-    limit = complexity(check)
-    for other in (replace(check, rule="agrees"), *_apply(check, _simplifications(check.case))):
-        if complexity(other) < limit:
-            yield other
-
-
-def richer(check: Check) -> Iterator[Check]:
-    """Yield checks with one thing more, or in the other dtype."""
-    return _apply(check, _enrichments(check.case))
-
-
-def complexity(check: Check) -> tuple[int, ...]:
+def complexity(case: Case) -> tuple[int, ...]:
     """Return a key that every step of shrinking lowers, so that shrinking ends."""
-    case = check.case
     options = (case.stride, case.padding, case.dilation, case.output_padding, case.groups)
+    memory = [list(MEMORY_ORDERS).index(order) for order in case.memory_orders]
     return (
-        len(causes(check)),
-        (check.rule != "agrees") + (case.axis != -1),
-        DATA.index(case.data) + list(MEMORY_ORDERS).index(case.memory),
+        len(causes(case)),
+        case.axis != -1,
+        (DATA.index(case.data) + sum(memory)) * 2 + isinstance(case.memory, tuple),
         sum(_total(option, len(case.size)) for option in options),
         sum(case.kernel),
         case.batch + case.channels + case.filters + sum(case.size),
     )
 
 
-def _simplifications(case: Case) -> Iterator[Change]:
+def mutation(choose: Choose, case: Case, donors: Sequence[Case]) -> Change:
+    """Draw a change of one to three steps. It may borrow a field from one of the donors."""
+    numbers, change = _numbers(case), {"seed": choose(range(1000))}
+    before = dict(numbers)
+    for _ in range(choose([1, 1, 2, 2, 3])):
+        one, other = choose(list(numbers)), choose(list(numbers))
+        value = numbers[one]
+        new: int = choose(
+            [
+                1,
+                value - 1,
+                value + 1,
+                value // 2,
+                2 * value,
+                choose(range(9)),
+                count_below(choose, 2**8),
+            ]
+        )
+        match choose(["one", "one", "one", "axes", "equals", "swap", "trade", "borrow", "borrow"]):
+            case "one":
+                numbers[one] = new
+            case "axes":
+                numbers |= {key: new for key in numbers if key[0] == one[0]}
+            case "equals":
+                numbers |= dict.fromkeys(_equal_counts(numbers, value), new)
+            case "swap":
+                numbers[one], numbers[other] = numbers[other], value
+            case "trade":  # keeps a product, on which the fault may really depend
+                one = choose([key for key in numbers if numbers[key] > 1] or [one])
+                factor = choose([2, 2, numbers[one]]) or 1
+                numbers[one] = -(-numbers[one] // factor)
+                numbers[other] = max(numbers[other], 1) * factor
+            case "borrow":
+                donor = choose(donors)
+                unlike = [
+                    each for each in BORROWED if getattr(donor, each[0]) != getattr(case, each[0])
+                ]
+                change |= {name: getattr(donor, name) for name in choose(unlike or BORROWED)}
+    change = _as_change(numbers, before) | change
+    try:
+        keeps_output = case.is_convolution and "size" not in change and choose([False, True])
+        return keeping_the_output(case, change) if keeps_output else change
+    except ValueError:
+        return change  # an option is out of range, so no case will come of it
+
+
+def _numbers(case: Case) -> Numbers:
+    shapes: dict[str, Shape] = {"size": case.size}
+    if case.is_convolution:
+        shapes |= {name: (getattr(case, name),) for name in COUNTS}
+        for name in ("kernel", "stride", "dilation"):
+            shapes[name] = per_axis(name, getattr(case, name), len(case.size))
+        shapes["padding"] = tuple(map(max, pads_of(case)))
+    return {(name, axis): n for name, shape in shapes.items() for axis, n in enumerate(shape)}
+
+
+def _as_change(numbers: Numbers, before: Numbers) -> Change:
+    change: Change = {}
+    for name in dict.fromkeys(key[0] for key in numbers if numbers[key] != before[key]):
+        values = tuple(n for key, n in numbers.items() if key[0] == name)
+        change[name] = values if name in ("size", "kernel") else collapse(values)
+        if name == "padding" and isinstance(change[name], tuple):
+            change[name] = tuple((cells, cells) for cells in values)
+    return change
+
+
+def _equal_counts(numbers: Numbers, value: int) -> list[tuple[str, int]]:
+    return [key for key, n in numbers.items() if n == value and key[0] in (*COUNTS, "size")]
+
+
+def simplifications(case: Case) -> Iterator[Change]:
+    """Yield changes that may make a case simpler, the largest steps first."""
     ones = (1,) * len(case.size)
     yield from (
         {name: getattr(Case, name)} for name in ("prepared", "data", "dtype", "memory", "bias")
@@ -51,7 +120,9 @@ def _simplifications(case: Case) -> Iterator[Change]:
     if case.data not in INTEGER_DATA and not case.data.startswith("probe"):
         yield {"data": "reals"}
     yield from ({"data": "zeros"}, {"data": "nan"})
-    yield from ({"memory": memory} for memory in ("read_only", *MEMORY_ORDERS))
+    for place, order in enumerate(case.memory_orders):
+        for simpler in MEMORY_ORDERS if order != "contiguous" else ():
+            yield {"memory": collapse(_with_entry(case.memory_orders, place, simpler))}
     if not case.is_convolution:
         yield from _elementwise_simplifications(case)
         return
@@ -70,8 +141,12 @@ def _simplifications(case: Case) -> Iterator[Change]:
     for kernel in _smaller_shapes(case.kernel):
         yield from _also_keeping_the_output(case, {"kernel": kernel})
     yield from ({"size": size} for size in _smaller_shapes(case.size))
-    if case.channels == case.filters:  # some faults need two sizes to be equal
-        yield from ({"channels": value, "filters": value} for value in _below(case.channels))
+    numbers = _numbers(case)
+    for value in sorted(set(numbers.values())):  # some faults need sizes to be equal
+        if len(equal := _equal_counts(numbers, value)) > 1:
+            yield from (
+                _as_change(numbers | dict.fromkeys(equal, n), numbers) for n in _below(value)
+            )
 
 
 def _elementwise_simplifications(case: Case) -> Iterator[Change]:
@@ -103,50 +178,8 @@ def _simpler_options(case: Case, name: str) -> Iterator[Any]:
                 yield _with_entry(value, axis, smaller)
 
 
-def _enrichments(case: Case) -> Iterator[Change]:
-    yield {"dtype": "float64" if case.dtype == "float32" else "float32"}
-    for axis, length in enumerate(case.size):
-        yield from ({"size": _with_entry(case.size, axis, length + more)} for more in (1, 4))
-    yield {"size": case.size[::-1], "kernel": case.kernel[::-1]}
-    if case.data == "integers":
-        yield {"data": "reals"}
-    if not case.is_convolution:
-        yield {"size": (3, *case.size), "broadcast": case.broadcast and ("", *case.broadcast)}
-        yield {"axis": 0} if case.operation in ROW_OPERATIONS else {}
-        return
-    yield from ({name: 2 * getattr(case, name)} for name in COUNTS)
-    yield {"bias": case.takes_bias}
-    for axis, taps in enumerate(case.kernel):
-        kernel = _with_entry(case.kernel, axis, taps + 1)
-        yield from _also_keeping_the_output(case, {"kernel": kernel})
-    for name in ("stride", "dilation", "padding"):
-        if isinstance(value := getattr(case, name), int):
-            yield from _also_keeping_the_output(case, {name: value + 1})
-
-
-def _also_keeping_the_output(case: Case, change: Change) -> Iterator[Change]:
-    """Yield a change alone, then with the input resized so that the output keeps its size."""
-    yield change
-    fields, ndim = vars(case) | change, len(case.size)
-    if case.is_transposed or isinstance(padding := fields["padding"], str):
-        return
-    padded = map(sum, padding) if isinstance(padding, tuple) else [2 * padding] * ndim
-    window = window_size(fields["kernel"], per_axis("dilation", fields["dilation"], ndim))
-    axes = zip(case.y_shape[2:], per_axis("stride", fields["stride"], ndim), window, padded)
-    size = tuple(max((n - 1) * step + span - cells, 1) for n, step, span, cells in axes)
-    yield change | {"size": size}
-
-
-def _apply(check: Check, changes: Iterator[Change]) -> Iterator[Check]:
-    seen = {check.case}
-    for change in changes:
-        try:
-            case = replace(check.case, **change)
-        except ValueError:
-            continue  # the fields no longer fit together
-        if case not in seen:
-            seen.add(case)
-            yield replace(check, case=case)
+def _also_keeping_the_output(case: Case, change: Change) -> list[Change]:
+    return [change, keeping_the_output(case, change)]
 
 
 def _below(value: int, least: int = 1) -> list[int]:

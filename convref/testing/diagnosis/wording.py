@@ -1,53 +1,77 @@
 """Puts a finding into words, and into the code that reproduces it."""
 
+import math
+
 from ...front.convolution import Gradients
 from ..adapters.adapter import Adapter
 from ..cases.case import CONVOLUTION_GRADIENTS
-from ..mistakes import Mistake
+from ..cases.features import NON_FINITE_DATA
+from ..expectations.expectation import Mismatch
 from ..report import Failure
 from ..running.suite import Check
 from .finding import Finding
-from .shrinking import symptom
+from .trials import symptom
+
+MEMORY_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT", "ACCESS_VIOLATION", "CORRUPTION", "OVERRUN")
 
 
-def as_failure(adapter: Adapter, finding: Finding, mistake: Mistake | None) -> Failure:
+def as_failure(adapter: Adapter, finding: Finding) -> Failure:
     """Return a finding as the report gives it."""
-    faults = finding.shrunk.outcome.faults
+    mistake = finding.mistake
+    fault = next(each for each in finding.smallest.faults if symptom(each) in finding.symptoms)
+    sentences = [_conditions(finding), _remark(finding, fault)]
+    if not finding.minimal:
+        sentences.append("Shrinking was cut short, so a smaller case may fail too.")
+    if mistake:
+        sentences.append(f"It matches a known mistake: {mistake.description}. See {mistake.lesson}")
     return Failure(
-        finding.check.case,
-        next(fault for fault in faults if symptom(fault) in finding.symptoms),
+        finding.case,
+        fault,
         tuple(map(str, finding.conditions)),
-        _diagnosis(finding, mistake),
-        _snippet(adapter, finding.check),
-        tuple(dict.fromkeys(check.name for check in finding.explained if check.label != "varied")),
+        " ".join(filter(None, sentences)),
+        _snippet(adapter, finding.smallest.check),
+        tuple(finding.checks),
         mistake.name if mistake else None,
         mistake.lesson if mistake else None,
     )
 
 
-def _diagnosis(finding: Finding, mistake: Mistake | None) -> str:
-    clauses = (
-        [f"only when {' and '.join(map(str, finding.conditions))}"] if finding.conditions else []
-    )
+def _conditions(finding: Finding) -> str:
     wrong = [name for name in Gradients._fields if name in finding.symptoms]
-    is_gradient = finding.check.case.operation in CONVOLUTION_GRADIENTS
-    if is_gradient and len(wrong) == len(finding.symptoms) < len(Gradients._fields):
-        clauses.append(f"only {' and '.join(wrong)}")
+    is_gradient = finding.case.operation in CONVOLUTION_GRADIENTS
+    is_partial = is_gradient and len(wrong) == len(finding.symptoms) < len(Gradients._fields)
+    results = f"only {' and '.join(wrong)}" if is_partial else ""
+    if not finding.conditions:
+        return results and f"It affects {results}."
+    opening = "Wrong only when" if finding.exclusive else "Seen when"
+    return f"{opening} {' and '.join(filter(None, [*map(str, finding.conditions), results]))}."
 
-    opening = "Wrong" if finding.conditions else "It affects"
-    sentences = [f"{opening} {' and '.join(clauses)}."] if clauses else []
+
+def _remark(finding: Finding, fault: Mismatch) -> str:
+    case = finding.case
+    if fault.kind == "out of bounds":
+        is_write = str(fault.actual).startswith("wrote")
+        return "This is memory corruption." if is_write else "It reads memory that is not its own."
+    if fault.kind == "crash" and not finding.repeatable:
+        return (
+            "It does not crash in a new process, so suspect memory corruption in an earlier call."
+        )
+    if fault.kind == "crash" and any(name in str(fault.actual) for name in MEMORY_SIGNALS):
+        return "Suspect memory corruption: a read or a write out of bounds."
     if not finding.repeatable or "history" in finding.symptoms:
-        sentences.append("The result depends on earlier calls, or on uninitialised memory.")
-    elif finding.by_chance:
-        sentences.append("It shows on some values and not on others.")
-    elif not finding.conditions and finding.shrunk.minimal:
-        simplest = "No one condition is common to all the failing cases."
-        sentences.append(simplest if finding.shrunk.passing else "Even the simplest case fails.")
-    if not finding.shrunk.minimal:
-        sentences.append("Shrinking was cut short, so a smaller case may fail too.")
-    if mistake:
-        sentences.append(f"It matches a known mistake: {mistake.description}. See {mistake.lesson}")
-    return " ".join(sentences)
+        return "The result depends on earlier calls, or on uninitialised memory."
+    is_nan = fault.kind == "value" and math.isnan(fault.actual)
+    if is_nan and case.is_convolution and case.data not in NON_FINITE_DATA:
+        return "The NaN may be a value that was never set, or one read from outside an operand."
+    if finding.by_chance:
+        return "It shows on some values and not on others."
+    if finding.conditions or not finding.minimal:
+        return ""
+    return (
+        "Even the simplest case fails."
+        if finding.is_simplest
+        else "No condition was found that holds in all the failing cases."
+    )
 
 
 def _snippet(adapter: Adapter, check: Check) -> str:

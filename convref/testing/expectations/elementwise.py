@@ -1,5 +1,6 @@
 """Expectations for the activations, their gradients and arithmetic. `naive` computes them all."""
 
+from dataclasses import replace
 from math import prod
 from time import perf_counter
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from ...dtypes import Array, compute_dtype
 from ...front import elementwise
 from ...geometry import slices
-from .bounds import ELEMENTWISE_BOUNDS, Bound, allowed_error, is_significant
+from .bounds import ELEMENTWISE_BOUNDS, Bound, allowed_error, is_significant, unit_roundoff
 from .expectation import BLOCK, Expectation, NaiveWork
 from .oracle import kernel_values, naive
 
@@ -74,3 +75,26 @@ def expect_elementwise(operation: str, *operands: ArrayLike, axis: int = -1) -> 
     name = "dx" if operation.endswith("_gradient") else "y"
     work = NaiveWork(values.size, seconds, 1.0)
     return Expectation(name, restore(values), restore(allowed), dtype, work, is_zero)
+
+
+@np.errstate(all="ignore")
+def activated(name: str, sums: Expectation) -> Expectation:
+    """Return what to expect of a convolution's result once an activation has been applied."""
+    sums.check_bound()
+    z, slack = sums.values.astype(np.float64), sums.allowed.astype(np.float64)
+    if sums.dtype != compute_dtype(sums.dtype):  # the sum need not be rounded first
+        slack += unit_roundoff(sums.dtype) * np.abs(z)
+    # Each activation rises, so the ends of a sum's interval give the ends of the result's.
+    low, y, high = (activate(name, each) for each in (z - slack, z, z + slack))
+    allowed = np.maximum(y - low, high - y)
+    if make_bound := ELEMENTWISE_BOUNDS[name]:
+        allowed += allowed_error(make_bound(y, z), y, sums.dtype, by_naive=True)
+    allowed = np.nan_to_num(allowed)
+    return replace(sums, values=y, allowed=allowed, is_zero=not (abs(y) > allowed).any(), norm=None)
+
+
+def activate(name: str, z: Array) -> Array:
+    """Apply relu, tanh or sigmoid. `naive` is too slow for thousands of convolutions' outputs."""
+    if name == "sigmoid":
+        return np.asarray(np.exp(np.minimum(z, 0)) / (1 + np.exp(-np.abs(z))))
+    return np.asarray(np.tanh(z) if name == "tanh" else np.maximum(z, 0))

@@ -142,7 +142,9 @@ class Expectation:
     @np.errstate(all="ignore")
     def exactly(self) -> "Expectation":
         """Return this with no error allowed, for data on which no correct sum rounds."""
-        values = self.values.astype(self.dtype)  # float16 is still rounded once, at the end
+        values = self.values.astype(
+            self.dtype, order="C"
+        )  # float16 is still rounded once, at the end
         nothing = np.broadcast_to(0.0, values.shape)
         return replace(self, values=values, allowed=nothing, is_too_wide=False)
 
@@ -158,6 +160,9 @@ class Expectation:
             return self._all_wrong("dtype", self.dtype, result.dtype)
         if result.shape != self.values.shape:
             return self._all_wrong("shape", self.values.shape, result.shape)
+        is_exact = not any(self.allowed.strides) and not self.allowed.flat[:1].any()
+        if is_exact and result.dtype == self.dtype and (result == self.values).all():
+            return Comparison(0.0)
 
         arrays = [array.reshape(-1) for array in (self.values, self.allowed, result)]
         worst, wrong, first = 0.0, 0, None

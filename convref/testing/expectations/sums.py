@@ -1,7 +1,7 @@
 """Expectations for convolution, its transpose and their gradients, on operands of any size.
 
 Each result is a sum of products. `naive` computes every entry that its budget covers. Where that is
-only a sample, `taps` gives the others, and it always gives the size of the terms for the bound.
+only a sample, `columns` or `taps` gives the others, and always the size of the terms for the bound.
 """
 
 import math
@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from time import perf_counter
+from types import ModuleType
 from typing import Any, Unpack
 
 import numpy as np
@@ -21,8 +22,8 @@ from ...front.convolution import GRADIENT_NAMES, Gradients, wanted_gradients
 from ...front.layouts import AxisOrder
 from ...front.options import Options, PerAxis, freeze_options
 from ...front.plan import Plan
-from ...geometry import Shape, ceil_div, repeated_cells, slices
-from . import norms, taps
+from ...geometry import Geometry, Shape, ceil_div, repeated_cells, slices
+from . import columns, norms, taps
 from .bounds import Bound, allowed_error, is_significant, sum_bound
 from .expectation import BLOCK, Expectation, NaiveWork
 from .oracle import ARRAYS, checked_call, naive
@@ -38,7 +39,7 @@ class Sums:
 
     Attributes:
         operands: The arrays whose entries make up the terms: their factors, and then any bias.
-        whole: Computes the whole result with `taps`.
+        whole: Computes the whole result with `columns` or `taps`.
         entries: Returns a function that computes one entry with `naive`.
         order: The caller's layout of the result.
         terms: The most non-zero terms in one sum.
@@ -86,12 +87,9 @@ def expect_convolution(
     frozen = freeze_options(options, transposed=transposed, output_padding=output_padding)
     call = checked_call(frozen, x=x, w=w, bias=bias)
     operands = list(map(call.array, call.operands))
-    if transposed:
-        return _expect("y", _input_gradient(call.plan, operands), call.dtype, budget, seed)
-    sums = _output(call.plan, operands, call.plan.result_shape)
-    expectation = _expect("y", sums, call.dtype, budget, seed)
+    expectation = _expect("y", _sums("y", call.plan, operands), call.dtype, budget, seed)
     # With finite weights, a NaN in x reaches only the outputs that have a tap on it.
-    finite_weights = np.isfinite(operands[1]).all()
+    finite_weights = not transposed and np.isfinite(operands[1]).all()
     return replace(expectation, nan_rule="non-finite") if finite_weights else expectation
 
 
@@ -118,20 +116,28 @@ def expect_gradients(
     """
     frozen = freeze_options(options, transposed=transposed, output_padding=output_padding)
     call = checked_call(frozen, x=x, w=w, dy=dy)
-    plan, inputs, weights, upstream = call.plan, *map(call.array, call.operands)
-
-    def sums(name: str) -> Sums:
-        if name == "x" and transposed:
-            return _output(plan, [upstream, weights], inputs.shape)
-        if name == "x":
-            return _input_gradient(plan, [upstream, weights])
-        return _weight_gradient(plan, inputs, upstream) if name == "w" else _bias_gradient(upstream)
-
-    wanted = wanted_gradients(wrt)
+    operands, wanted = list(map(call.array, call.operands)), wanted_gradients(wrt)
     return Gradients._make(
-        _expect(result, sums(name), call.dtype, budget, seed) if name in wanted else None
+        _expect(result, _sums(result, call.plan, operands), call.dtype, budget, seed)
+        if name in wanted
+        else None
         for name, result in zip(GRADIENT_NAMES, Gradients._fields)
     )
+
+
+def expect_integers(
+    name: str, plan: Plan, operands: list[Array], dtype: DType, accuracy: str
+) -> Expectation:
+    """Work out one result of channels-first integers in float64, whose sums never round.
+
+    This is the checker's quick way: there is no bound to derive, and `naive` has no part.
+    """
+    sums = _sums(name, plan, operands)
+    values = sums.order.to_caller(sums.whole(*sums.operands))
+    exact = Expectation(name, values, values, dtype, NaiveWork(0, 0, 0), is_zero=not values.any())
+    if accuracy == "componentwise" or sums.norm is None:
+        return exact.exactly()
+    return replace(exact, norm=_norm(sums, sums.operands)).under(accuracy, integers=True)
 
 
 @np.errstate(all="ignore")
@@ -171,7 +177,6 @@ def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expe
         right = values.reshape(-1)[block]
         allowed.reshape(-1)[block] = allowed_error(bound, right, dtype, by_naive=by_naive)
         is_zero = is_zero and not is_significant(bound, right, dtype).any()
-    norm = sums.norm(*operands) if sums.norm and values.size else None
     return Expectation(
         name,
         values,
@@ -182,8 +187,13 @@ def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expe
         is_too_wide=sums.terms > LONG_SUM and _is_too_wide(sums, values, magnitude, allowed, dtype),
         nan_rule="non-finite" if non_finite is None else "spreads",
         overflows=_overflows(values, magnitude, allowed),
-        norm=norm and norm._replace(scale=sums.order.to_caller(norm.scale)),
+        norm=_norm(sums, operands) if values.size else None,
     )
+
+
+def _norm(sums: Sums, operands: list[Array]) -> Bound | None:
+    bound = sums.norm and sums.norm(*operands)
+    return bound and bound._replace(scale=sums.order.to_caller(bound.scale))
 
 
 def _is_too_wide(sums: Sums, values: Array, magnitude: Array, allowed: Array, dtype: DType) -> bool:
@@ -204,11 +214,31 @@ def _overflows(values: Array, magnitude: Array, allowed: Array) -> tuple[Array, 
     return ~(positive + allowed <= largest), ~(negative + allowed <= largest)
 
 
+def _sums(name: str, plan: Plan, operands: list[Array]) -> Sums:
+    """Return the result of this name, for x, w and then dy or any bias."""
+    if name == "y":
+        return (
+            _input_gradient(plan, operands)
+            if plan.transposed
+            else _output(plan, operands, plan.result_shape)
+        )
+    x, w, dy = operands
+    if name == "dx":
+        return (
+            _output(plan, [dy, w], x.shape) if plan.transposed else _input_gradient(plan, [dy, w])
+        )
+    return _weight_gradient(plan, x, dy) if name == "dw" else _bias_gradient(dy)
+
+
+def _oracle(g: Geometry) -> ModuleType:
+    return columns if columns.fits(g) else taps
+
+
 def _output(plan: Plan, operands: list[Array], shape: Shape) -> Sums:
     """The y of a convolution. The dx of a transposed one is the same, cut to a smaller shape."""
 
     def whole(x: Array, w: Array, bias: Array | None = None) -> Array:
-        y = taps.convolve(_bordered(x, plan), w, plan.geometry)
+        y = _oracle(plan.geometry).convolve(_bordered(x, plan), w, plan.geometry)
         return _with_bias(y[tuple(map(slice, shape))], bias)
 
     def entries(x: Array, w: Array, bias: Array | None = None) -> Entry:
@@ -222,7 +252,7 @@ def _input_gradient(plan: Plan, operands: list[Array]) -> Sums:
     g, copies = plan.geometry, _copies(plan)
 
     def whole(dy: Array, w: Array, bias: Array | None = None) -> Array:
-        dx = taps.input_gradient(_at_every_position(dy, plan), w, g)
+        dx = _oracle(g).input_gradient(_at_every_position(dy, plan), w, g)
         return _with_bias(fold_border(ARRAYS, dx, plan.border, plan.padding_mode), bias)
 
     def entries(dy: Array, w: Array, bias: Array | None = None) -> Entry:
@@ -255,8 +285,10 @@ def _weight_gradient(plan: Plan, x: Array, dy: Array) -> Sums:
 
     return Sums(
         [cells, positions],
-        lambda x, dy: taps.weight_gradient(*arguments(x, dy)),
-        lambda x, dy: partial(naive().weight_gradient_entry, *arguments(x, dy), support=support),
+        lambda x, dy: _oracle(plan.geometry).weight_gradient(*arguments(x, dy)),
+        lambda x, dy: partial(
+            naive().weight_gradient_entry, *arguments(x, dy), support=_places(support)
+        ),
         plan.w_order,
         min(terms, _support(dy)[1]) if plan.transposed else terms,
         norms.of_weight_gradient,
@@ -269,7 +301,7 @@ def _bias_gradient(dy: Array) -> Sums:
     return Sums(
         [dy],
         lambda dy: dy.sum(axis=(0, *range(2, dy.ndim))),
-        lambda dy: partial(naive().bias_gradient_entry, dy, support=support),
+        lambda dy: partial(naive().bias_gradient_entry, dy, support=_places(support)),
         AxisOrder((0,)),
         terms,
         None,
@@ -277,13 +309,17 @@ def _bias_gradient(dy: Array) -> Sums:
     )
 
 
-def _support(dy: Array) -> tuple[list[Shape] | None, int, float]:
-    """Return the `(n, *position)` where dy is not zero, their count, and their share of all."""
-    used = (dy != 0).any(axis=1)
+def _support(dy: Array) -> tuple[Array | None, int, float]:
+    """Return a mask of the few places where dy is not zero, or None; their count; their share."""
+    used = np.asarray(dy.any(axis=1))
     count = int(np.count_nonzero(used))
     if 2 * count >= used.size:
         return None, count, 1.0
-    return [tuple(place) for place in np.argwhere(used).tolist()], count, max(count, 1) / used.size
+    return used, count, max(count, 1) / used.size
+
+
+def _places(used: Array | None) -> list[Shape] | None:
+    return None if used is None else [tuple(place) for place in np.argwhere(used).tolist()]
 
 
 def _with_bias(y: Array, bias: Array | None) -> Array:

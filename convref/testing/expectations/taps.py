@@ -1,4 +1,4 @@
-"""The oracle for jobs that are too large for `naive`'s loops: one matrix product for each tap.
+"""The oracle for jobs that are too large for `columns`: one matrix product for each tap.
 
 It shares no code with a backend, so none is its own reference. Inside, an array is held as
 (G, channels / G, N, *size), and one tap of w as (G, O / G, I).

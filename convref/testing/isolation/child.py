@@ -12,7 +12,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from typing import Any
 
@@ -74,8 +74,13 @@ class Child:
         self._reader = threading.Thread(target=self._keep_prints, args=[prints], daemon=True)
         self._reader.start()
 
-    def ask(self, request: Any, timed_seconds: float, other_seconds: float) -> Any:
-        """Send a request, and return the reply.
+    def send(self, request: Any) -> None:
+        """Send a request. If the process has ended, the next `receive` says how."""
+        with suppress(OSError):
+            self._connection.send(request)
+
+    def receive(self, timed_seconds: float, other_seconds: float) -> Any:
+        """Return the reply to the oldest request that has had none.
 
         The process may spend `timed_seconds` in each `Parent.timed` block, and `other_seconds`
         between two of them.
@@ -85,7 +90,6 @@ class Child:
             ChildProcessError: It has ended.
         """
         try:
-            self._connection.send(request)
             seen, since = self._crossings[0], time.monotonic()
             while not self._connection.poll(SECONDS_BETWEEN_LOOKS):
                 seconds = timed_seconds if seen % 2 else other_seconds

@@ -4,9 +4,11 @@ This process chooses the checks, shrinks and diagnoses. After a crash or a hang,
 a new child. That guards against accidents. It is no sandbox: the child has the user's rights.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +20,14 @@ from ..cases.case import Case
 from ..checker import Checker
 from ..report import Report, describe_fault
 from ..running.outcome import Outcome, no_result
+from ..running.search import Progress
 from ..running.suite import Check
 from ..settings import Settings
 from .child import Child
 from .worker import Worker
 
 OWN_SECONDS = 120  # for the child's own work, such as starting up and computing the right values
+AHEAD = 6  # so few that a pipe holds them, and sending never waits
 LONGEST_TIMEOUT = 24 * 60 * 60
 
 
@@ -48,11 +52,12 @@ def check_isolated(
     settings: Settings,
     timeout: float,
     on_timeout: Callable[[], None] = lambda: None,
+    progress: Progress = lambda *_: None,
 ) -> IsolatedRun:
     """Run `check` on code and a gradient that are named as for `load`.
 
     The import and each call may take `timeout` seconds. Shrinking a hang takes several of those,
-    so `on_timeout` is called after each, to show progress.
+    so `on_timeout` is called after each. `progress` is as for `Checker.report`.
     """
     if not 0 < timeout <= LONGEST_TIMEOUT:
         raise ValueError(f"timeout={timeout:g} must be above 0, up to {LONGEST_TIMEOUT} seconds")
@@ -64,7 +69,7 @@ def check_isolated(
             load_error = describe_fault(no_result(error))
             report = Report(name, settings.seed, 0, 0, 0, ("anything, since it did not load",), ())
         else:
-            report = IsolatedChecker(code, **vars(settings)).report()
+            report = IsolatedChecker(code).report(progress)
     return IsolatedRun(report, load_error, code.output.decode(errors="backslashreplace"))
 
 
@@ -92,8 +97,8 @@ class RemoteAdapter(Adapter):
     def start(self) -> None:
         """Load the code in a new child, and learn what it takes."""
         self._child = Child(Worker.__module__)
-        facts = self._exchange("load", (*self._names, self._settings))
-        self.keywords, self.is_backend, self.accuracy, self.arrays = facts
+        facts = self.ask("load", *self._names, self._settings)
+        self.keywords, self.is_backend, self.accuracy, self.orders, self.settings = facts
 
     def invoke(self, case: Case, arrays: list[Array], keywords: dict[str, Any]) -> Any:
         """Pass the arrays' values, and nothing of their memory."""
@@ -104,6 +109,11 @@ class RemoteAdapter(Adapter):
 
     def ask(self, request: str, *arguments: Any) -> Any:
         """Call a method of the `Worker`. A crash or a hang raises `CallFailed`."""
+        self.send(request, *arguments)
+        return self.receive()
+
+    def send(self, request: str, *arguments: Any) -> None:
+        """The first half of `ask`."""
         if self._child is None:
             try:
                 self.start()
@@ -112,7 +122,8 @@ class RemoteAdapter(Adapter):
                 message = f"the code did not load again: {error}"
                 timed_out = getattr(error, "kind", None) == "timeout"
                 raise CallFailed(message, "timeout" if timed_out else "crash") from None
-        return self._exchange(request, arguments)
+        assert self._child is not None
+        self._child.send((request, arguments))
 
     def close(self) -> None:
         """End the child, and every process that it started."""
@@ -121,11 +132,12 @@ class RemoteAdapter(Adapter):
             self.output = self._child.output or self.output
             self._child = None
 
-    def _exchange(self, request: str, arguments: tuple[Any, ...]) -> Any:
+    def receive(self) -> Any:
+        """The second half of `ask`."""
         assert self._child is not None
         own_seconds = max(self._timeout, OWN_SECONDS)
         try:
-            message = self._child.ask((request, arguments), self._timeout, own_seconds)
+            message = self._child.receive(self._timeout, own_seconds)
         except TimeoutError as error:
             self.close()
             self._on_timeout()
@@ -143,18 +155,28 @@ class IsolatedChecker(Checker):
 
     target: RemoteAdapter
 
-    def _run(self, check: Check) -> Outcome:
-        try:
-            outcome: Outcome = self.target.ask("run", check)
-        except CallFailed as error:
-            return Outcome(check, (no_result(error),))
-        return outcome
+    def _run_each(self, checks: Iterator[Check]) -> Iterator[Outcome]:
+        """Keep a few checks waiting, so that the child works while the next ones are drawn."""
+        sent: deque[Check] = deque()
+        while True:
+            try:
+                for check in islice(checks, AHEAD - len(sent)):
+                    sent.append(check)
+                    self.target.send("run", check)
+                if not sent:
+                    return
+                outcome = self.target.receive() or Outcome(sent[0])
+                sent.popleft()
+            except CallFailed as error:
+                outcome = Outcome(sent[0], (no_result(error),))
+                sent.clear()  # the others went with the child, and more can be drawn
+            yield outcome
 
 
 def _snippet(name: str, gradient: str | None, settings: Settings) -> Snippet:
     """Return the code that loads the same functions from any directory."""
     setup = ["from convref.testing import load"]
-    if any(each and ":" in each and ".py:" not in each for each in (name, gradient)):
+    if any(each and ":" in each and not Path(each).is_absolute() for each in (name, gradient)):
         setup += ["import sys", f"sys.path.append({str(Path.cwd())!r})"]
     arguments = [f"load({name!r})", *([f"gradient=load({gradient!r})"] if gradient else [])]
     return Snippet(", ".join(arguments + settings.as_source()), tuple(setup))

@@ -63,18 +63,21 @@ class Worker:
             with self._timed():
                 with _as_bad_usage(BackendUnavailableError):
                     code = load(name)
-                    settings.gradient = None if gradient is None else load(gradient)
+                    settings.gradient = settings.gradient if gradient is None else load(gradient)
                 with _as_bad_usage(TypeError, ValueError):
                     self._adapter = adapter = adapt(code, settings)
         except LoadingError:
             raise
         except (Exception, SystemExit) as error:
             raise CallFailed(describe_error(error)) from None
-        return adapter.keywords, adapter.is_backend, adapter.accuracy, adapter.arrays
+        implied = replace(adapter.settings, gradient=None)
+        return adapter.keywords, adapter.is_backend, adapter.accuracy, adapter.orders, implied
 
-    def run(self, check: Check) -> Outcome:
-        """Run one check."""
+    def run(self, check: Check) -> Outcome | None:
+        """Run one check. Most pass, and then there is nothing to send back."""
         outcome = run_check(check, self._timed()(self._adapter.call))
+        if outcome.passed:
+            return None
         skipped = None if outcome.skipped is None else _clipped(outcome.skipped)
         return replace(outcome, faults=tuple(map(_plain_fault, outcome.faults)), skipped=skipped)
 

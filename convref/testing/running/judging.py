@@ -8,42 +8,34 @@ from typing import Any
 import numpy as np
 
 from ...dtypes import Array
-from ..cases.case import INTEGER_DATA, PROBE_DATA, Case
+from ..cases.case import EXACT_DATA, INTEGER_DATA, WIDE_DATA, Case
 from ..cases.data import operands
-from ..expectations.elementwise import expect_elementwise
+from ..expectations.elementwise import activated, expect_elementwise
 from ..expectations.expectation import Expectation, Mismatch
-from ..expectations.sums import expect_convolution, expect_gradients
+from ..expectations.sums import expect_convolution, expect_gradients, expect_integers
 
-# `naive` is slow and the suite has hundreds of results. So it computes all of a small integer
-# case, and only a sample of any other. The budgets count terms.
-SMALL_WORK = 2_000
-WHOLE_BUDGET = 10_000
-SAMPLE_BUDGET = 600
+FINITE_INTEGERS = ("integers", "zeros", *WIDE_DATA)
+NAIVE_BUDGET = 600  # terms for each result, since `naive` is slow and there are hundreds
 
 
 def expect_call(case: Case, arrays: dict[str, Array]) -> tuple[Expectation, ...]:
     """Return an expectation for each result of a case's call on these arrays."""
     if not case.is_convolution:
         return (expect_elementwise(case.operation, *arrays.values(), **case.options),)
-    is_whole = case.data == "integers" and case.work <= SMALL_WORK
-    budget = WHOLE_BUDGET if is_whole else SAMPLE_BUDGET
-    keywords: dict[str, Any] = {"transposed": case.is_transposed, "seed": case.seed}
-    keywords.update(case.options, budget=budget)
-    if case.gradients:
-        expectations = filter(None, expect_gradients(*arrays.values(), wrt=case.wrt, **keywords))
-        return tuple(_with_bound(case, each) for each in expectations)
-    return (_with_bound(case, expect_convolution(*arrays.values(), **keywords)),)
+    expectations = (_of_integers if case.data in FINITE_INTEGERS else _of_any_data)(case, arrays)
+    return tuple(activated(case.activation, e) if case.activation else e for e in expectations)
 
 
-def expect_case(case: Case) -> tuple[Expectation, ...]:
-    """Return an expectation for each result of a case. They are cached, so do not edit them."""
-    case = replace(case, memory="contiguous", prepared=False)
-    is_exact = case.is_convolution and case.data in INTEGER_DATA
-    if is_exact and case.dtype != "float32" and case.accuracy == "componentwise":
-        # The integers are the same in every dtype, and so are their exact sums.
-        shared = _expect_cached(replace(case, dtype="float32"))
-        return tuple(replace(each, dtype=np.dtype(case.dtype)).exactly() for each in shared)
-    return _expect_cached(case)
+def expect_case(case: Case, arrays: dict[str, Array] | None = None) -> tuple[Expectation, ...]:
+    """Return an expectation for each result of a case. They may be cached, so do not edit them.
+
+    Args:
+        case: The call.
+        arrays: Its `operands`, if they are at hand.
+    """
+    if case.is_convolution and case.data in FINITE_INTEGERS:
+        return expect_call(case, arrays or operands(case))
+    return _expect_cached(replace(case, memory="contiguous", prepared=False))
 
 
 def mismatches(expectations: Sequence[Expectation], results: Sequence[Any]) -> list[Mismatch]:
@@ -54,18 +46,34 @@ def mismatches(expectations: Sequence[Expectation], results: Sequence[Any]) -> l
     return [comparison.mismatch for comparison in comparisons if comparison.mismatch]
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=512)
 def _expect_cached(case: Case) -> tuple[Expectation, ...]:
     return expect_call(case, operands(case))
+
+
+def _of_integers(case: Case, arrays: dict[str, Array]) -> list[Expectation]:
+    plan, values = case.plan, {name: each.astype(np.float64) for name, each in arrays.items()}
+    if case.layout or case.kernel_layout:
+        x_order, w_order = case.orders
+        plan = replace(plan, x_order=x_order, w_order=w_order)
+        for name in values.keys() - {"bias"}:
+            values[name] = (w_order if name == "w" else x_order).to_kernel(values[name])
+    arguments = plan, list(values.values()), np.dtype(case.dtype), case.accuracy
+    return [expect_integers(name, *arguments) for name in case.gradients or ["y"]]
+
+
+def _of_any_data(case: Case, arrays: dict[str, Array]) -> list[Expectation]:
+    keywords: dict[str, Any] = {"transposed": case.is_transposed, "seed": case.seed}
+    keywords.update(case.options, budget=NAIVE_BUDGET)
+    if case.gradients:
+        expectations = filter(None, expect_gradients(*arrays.values(), wrt=case.wrt, **keywords))
+        return [_with_bound(case, each) for each in expectations]
+    return [_with_bound(case, expect_convolution(*arrays.values(), **keywords))]
 
 
 def _with_bound(case: Case, expectation: Expectation) -> Expectation:
     if case.accuracy == "normwise" and expectation.norm is not None:
         return expectation.under(case.accuracy, integers=case.data in INTEGER_DATA)
-    return expectation.exactly() if _is_exact(case, expectation.name) else expectation
-
-
-def _is_exact(case: Case, result: str) -> bool:
-    if (case.data, result) == ("probe", "db"):
-        return False  # it sums the full mantissas of dy, with no one-hot factor
-    return case.data in INTEGER_DATA + PROBE_DATA
+    # A probe's db sums the full mantissas of dy, with no one-hot factor.
+    is_exact = case.data in EXACT_DATA and (case.data, expectation.name) != ("probe", "db")
+    return expectation.exactly() if is_exact else expectation

@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 NO_RESULT = get_args(NoResult)
 # The time that each of these wastes, counted in ordinary calls.
 COSTS = {"crash": 50, "timeout": 200}
+MOST_LOST = 3 * COSTS["timeout"]  # a run stops once they have cost this, and so does a diagnosis
 UNJUDGED = "whose bound would admit zeros"
 SHOWN_CHARACTERS = 300  # of an exception's message
 

@@ -1,6 +1,7 @@
 """The rules that a check holds the code to. Each makes its calls and returns the faults found."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from ...dtypes import Array
 from ..cases.case import Case
 from ..cases.data import operands
+from ..cases.space import OutsideSpaceError, changed
 from ..expectations.expectation import Mismatch
 from .judging import expect_call, expect_case, mismatches
 
@@ -19,11 +21,11 @@ Caller = Callable[[Case, dict[str, Array]], tuple[Any, ...]]  # such as `Adapter
 def agrees(call: Caller, case: Case) -> list[Mismatch]:
     """One call gives the right shapes, values and dtype, and leaves its inputs as they were."""
     arrays = operands(case)
-    originals = {name: array.copy() for name, array in arrays.items()}
-    faults = mismatches(expect_case(case), call(case, arrays))
-    for name, array in arrays.items():
-        faults += _changes(name, originals[name], array)
-    return faults
+    expectations = expect_case(case, arrays)
+    before = {name: _snapshot(array) for name, array in arrays.items()}
+    faults = mismatches(expectations, call(case, arrays))
+    edited = [name for name, array in arrays.items() if _snapshot(array) != before[name]]
+    return faults + [_change(name, operands(case)[name], arrays[name]) for name in edited]
 
 
 def results_are_fresh(call: Caller, case: Case) -> list[Mismatch]:
@@ -62,15 +64,6 @@ def edits_are_noticed(call: Caller, case: Case) -> list[Mismatch]:
     return []
 
 
-def orders_may_mix(call: Caller, case: Case) -> list[Mismatch]:
-    """Each operand in turn lies in the case's memory order, while the others are contiguous."""
-    for name, array in operands(case).items():
-        arrays = operands(replace(case, memory="contiguous")) | {name: array}
-        if faults := mismatches(expect_case(case), call(case, arrays)):
-            return faults
-    return []
-
-
 def calls_are_independent(call: Caller, case: Case) -> list[Mismatch]:
     """Similar calls do not affect each other, as a stale cached plan or padded buffer would."""
     if faults := agrees(call, case):
@@ -84,17 +77,15 @@ def calls_are_independent(call: Caller, case: Case) -> list[Mismatch]:
         {"bias": False},
     ]
     for change in lookalikes:
-        try:
-            other = replace(case, **change)
-        except ValueError:
-            continue  # the kernel no longer fits
-        if other != case and (faults := agrees(call, other) or agrees(call, case)):
-            return _blame(f"after alternating with {other}", faults)
+        other = changed(case, change)
+        with suppress(OutsideSpaceError):
+            if other and other != case and (faults := agrees(call, other) or agrees(call, case)):
+                return _blame(f"after alternating with {other}", faults)
     return []
 
 
 HISTORY_RULES = (results_are_fresh, edits_are_noticed, calls_are_independent)
-RULES = {rule.__name__: rule for rule in (agrees, orders_may_mix, *HISTORY_RULES)}
+RULES = {rule.__name__: rule for rule in (agrees, *HISTORY_RULES)}
 
 
 def _edit(array: Array) -> None:
@@ -112,11 +103,16 @@ def _blame(kind: str, faults: list[Mismatch]) -> list[Mismatch]:
     return [replace(fault, kind=kind) for fault in faults]
 
 
-def _changes(name: str, before: Array, after: Array) -> list[Mismatch]:
+def _snapshot(array: Array) -> tuple[Any, ...]:
+    """Return an operand's shape and bytes, with those of the guard cells around it."""
+    return array.shape, np.asarray(array.base).tobytes()
+
+
+def _change(name: str, before: Array, after: Array) -> Mismatch:
     if after.shape != before.shape:
-        return [Mismatch("input changed", name, before.shape, after.shape)]
-    changed = (before != after) & ~(np.isnan(before) & np.isnan(after))
-    if not changed.any():
-        return []
-    index = tuple(np.argwhere(changed)[0].tolist())
-    return [Mismatch("input changed", name, before.item(index), after.item(index), index)]
+        return Mismatch("input changed", name, before.shape, after.shape)
+    bits = f"u{before.itemsize}"
+    if not (cells := np.argwhere(before.view(bits) != after.view(bits))).size:
+        return Mismatch("out of bounds", "the call", "a result", f"wrote outside {name}")
+    index = tuple(cells[0].tolist())
+    return Mismatch("input changed", name, before.item(index), after.item(index), index)

@@ -1,39 +1,117 @@
-"""The checks that some code could get: the suite, and more for a backend's front end."""
+"""Selection: the checks that some code gets, by its signature and the caller's keywords."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from math import prod
 from typing import Any
 
 from ...front.options import PADDING_MODES
-from ..adapters.adapter import Adapter
-from ..cases.case import CONVOLUTIONS, Case
-from ..cases.generated import draw_case, draw_front_options, seeded_choice
+from ..adapters.adapter import Adapter, operation_keywords
+from ..cases.case import CONVOLUTIONS, DTYPES, WIDE_DATA, Case
+from ..cases.features import DEFAULT_FEATURES, FEATURES, PADDING_FEATURES, features_of
+from ..cases.generated import Generator
 from ..cases.pinned import EDGE_CASES, TRANSPOSED
+from ..cases.space import Change, changed
 from ..expectations.sampling import LONG_SUM
 from .suite import Check, checks
 
-DRAWN_MIXTURES = 6
+# The generated cases in the suite. The search, which is on integers alone, has many more.
+SUITE_DATA = ("integers", "reals", "reals")
+GENERATED_CONVOLUTIONS, GENERATED_ELEMENTWISE = 100, 6
 # The normwise bound of n random terms grows as n², and their sum as √n. In float32 they meet near
 # 23,000. Whole numbers and float64 still check such a shape.
 LONGEST_NORMWISE = 2**14
 LARGEST_PREPARED = 1_000_000  # terms
 
 
-def all_checks(
-    adapter: Adapter, ndim: int, seed: int, features: Collection[str]
-) -> Iterator[Check]:
-    """Yield the checks of the code's operations, whether or not it has their features."""
-    dtypes = ["float32", "float64", *["float16"] * ("float16" in features or adapter.is_backend)]
-    wants_front = adapter.is_backend or "layout" in features or "padding_mode" in features
-    for operation in adapter.keywords:
-        suite = list(checks([operation], ndim=ndim, dtypes=dtypes, seed=seed))
-        yield from suite
-        if wants_front and operation in CONVOLUTIONS and ndim <= 4:  # the axes that have letters
-            yield from _front_checks(suite, ndim, seed)
-        if adapter.is_backend and operation in ("convolve", "convolve_gradient"):
+class Selection:
+    """The checks for some code. Making it calls none of that code.
+
+    Attributes:
+        adapter: The code.
+        features: Those that the checks may use.
+        accuracy: The error model.
+    """
+
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter, self._settings = adapter, adapter.settings
+        settings = adapter.settings
+        usual = set(FEATURES if adapter.is_backend else DEFAULT_FEATURES)
+        if settings.dtype:
+            usual = usual.difference(DTYPES).union(settings.dtype)
+        declared = {*settings.space.choices, *settings.space.fixed}
+        declared.update(PADDING_FEATURES if "padding" in declared else ())
+        self.features = usual.union(settings.include, settings.require, declared) - {*settings.skip}
+        self.accuracy = settings.accuracy or adapter.accuracy
+
+    @cached_property
+    def offered(self) -> list[Check]:
+        """The suite for the code's operations and shapes, whether or not it has their features."""
+        return [check for name in self.adapter.keywords for check in self._suite(name)]
+
+    def select(self, check: Check) -> Check | None:
+        """Return the check for this run's gradients and error model, unless it is left out."""
+        case = check.case.without(set(check.case.gradients) - self.features)
+        if case is None or not self.adapter.can_take(case):
+            return None
+        if self.accuracy == "normwise" and not has_normwise_bound(case):
+            return None
+        if case.is_convolution and case.accuracy != self.accuracy:
+            case = replace(case, accuracy=self.accuracy)
+        return replace(check, case=case) if features_of(case) <= self.features else None
+
+    def vary(self, case: Case, change: Change) -> Case | None:
+        """Return a selected case with about these changes, if there is one."""
+        other = changed(case, change)
+        other = other and self._settings.space.fit(other)
+        check = other and self.select(Check("varied", other))
+        return check.case if check else None
+
+    def generator(self, operation: str) -> Generator:
+        """Return a generator of the cases that the code can take."""
+        settings, adapter = self._settings, self.adapter
+        lacking = set(operation_keywords(operation)) - adapter.understood(operation)
+        lacking.update(PADDING_FEATURES if "padding" in lacking else ())
+        features = self.features - lacking
+        return Generator(
+            operation, settings.ndim, features, settings.space, adapter.orders, settings.max_terms
+        )
+
+    def generated(self, operation: str, label: str, data: tuple[str, ...]) -> Iterator[Check]:
+        """Yield generated checks, without end. Each label has its own."""
+        if operation not in CONVOLUTIONS:
+            data = ("reals",)
+        elif self.accuracy == "normwise" or self._settings.activation in ("tanh", "sigmoid"):
+            data = tuple(each for each in data if each not in WIDE_DATA)
+        cases = self.generator(operation).cases(f"{label} {operation} {self._settings.seed}", data)
+        return (Check(f"{label}_{number}", case) for number, case in enumerate(cases))
+
+    def _suite(self, operation: str) -> Iterator[Check]:
+        settings, is_backend = self._settings, self.adapter.is_backend
+        usual = DTYPES if is_backend else ("float32", "float64")
+        dtypes = [
+            each for each in DTYPES if each in self.features or each in (settings.dtype or usual)
+        ]
+        suite = list(checks([operation], ndim=settings.ndim, dtypes=dtypes, seed=settings.seed))
+        wants_front = is_backend or {"layout", "padding_mode"} & self.features
+        if wants_front and operation in CONVOLUTIONS and settings.ndim <= 4:  # axes with letters
+            suite += list(_front_checks(suite, settings.ndim))
+        if is_backend and operation in ("convolve", "convolve_gradient"):
             small = [check for check in suite if check.case.work <= LARGEST_PREPARED]
-            yield from (replace(each, case=replace(each.case, prepared=True)) for each in small)
+            suite += [replace(each, case=replace(each.case, prepared=True)) for each in small]
+
+        fitted: dict[tuple[Case, str], Check] = {}
+        most_terms = replace(self.generator(operation), max_terms=None).most_terms
+        for check in suite:
+            case = settings.space.fit(check.case)
+            if case and case.work <= max(check.case.work, most_terms):
+                fitted.setdefault((case, check.rule), replace(check, case=case))
+        yield from fitted.values()
+        count = GENERATED_CONVOLUTIONS if operation in CONVOLUTIONS else GENERATED_ELEMENTWISE
+        generated = islice(self.generated(operation, "generated", SUITE_DATA), count)
+        yield from (check for check in generated if _can_be_judged(check.case))
 
 
 def has_normwise_bound(case: Case) -> bool:
@@ -41,11 +119,18 @@ def has_normwise_bound(case: Case) -> bool:
     terms = 0 if case.gradients else case.channels * prod(case.kernel)
     if case.data == "reals" and case.dtype != "float64":
         return terms <= LONGEST_NORMWISE
-    return terms <= LONG_SUM or case.data != "probe_swapped"
+    return case.data not in WIDE_DATA and (terms <= LONG_SUM or case.data != "probe_swapped")
 
 
-def _front_checks(suite: list[Check], ndim: int, seed: int) -> Iterator[Check]:
-    """Yield the edge cases channels last and under each padding mode, then random mixes of both."""
+def _can_be_judged(case: Case) -> bool:
+    """Whether a case's sums are exact, or so short that their bound does not admit zeros."""
+    if not case.is_convolution or case.data != "reals":
+        return True
+    return case.longest_sum <= LONG_SUM
+
+
+def _front_checks(suite: list[Check], ndim: int) -> Iterator[Check]:
+    """Yield the edge cases channels last, and under each padding mode."""
     spatial = "TDHW"[-ndim:]
     last: dict[str, Any] = {"layout": f"N{spatial}C", "kernel_layout": f"{spatial}IO"}
     for check in suite:
@@ -57,9 +142,3 @@ def _front_checks(suite: list[Check], ndim: int, seed: int) -> Iterator[Check]:
         if "padding" in case.options and not case.is_transposed:
             for mode in PADDING_MODES[1:]:
                 yield Check(f"{check.label}_{mode}", replace(case, padding_mode=mode))
-
-    choose = seeded_choice(seed)
-    for number in range(DRAWN_MIXTURES):
-        case = draw_front_options(choose, draw_case(choose, suite[0].case.operation, ndim))
-        if case.layout or case.padding_mode != "zeros":
-            yield Check(f"mixture_{number}", case)

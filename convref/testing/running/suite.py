@@ -1,4 +1,4 @@
-"""The suite: one generator of named checks, for a plain loop and for pytest alike."""
+"""The fixed part of the suite: every kind of data and every rule, on a few named shapes."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,18 +10,13 @@ from ..cases.case import (
     OPERATIONS,
     PROBE_DATA,
     TRANSPOSES,
+    WIDE_DATA,
     Case,
 )
-from ..cases.generated import seeded_cases, seeded_layers
-from ..cases.layers import layers, small_values
 from ..cases.memory import MEMORY_ORDERS
 from ..expectations.elementwise import ROW_OPERATIONS
 from ..expectations.expectation import Mismatch
 from .rules import RULES, Caller
-
-GENERATED_CONVOLUTIONS = 12
-GENERATED_LAYERS = 16
-GENERATED_ELEMENTWISE = 2
 
 # The edge cases of each kind that tends to have a fast path of its own.
 FAST_PATHS = (
@@ -55,7 +50,8 @@ class Check:
         """A name that is unique in the suite."""
         case = self.case
         rank = [f"{len(case.size)}d"] if case.is_convolution else []
-        extras = [word for word in (case.memory, self.rule) if word not in ("contiguous", "agrees")]
+        memory = case.memory if isinstance(case.memory, str) else "+".join(case.memory)
+        extras = [word for word in (memory, self.rule) if word not in ("contiguous", "agrees")]
         words = [case.operation, *rank, self.label, case.data, *extras, case.dtype]
         return "-".join(["prepared"] * case.prepared + words)
 
@@ -71,7 +67,7 @@ def checks(
     dtypes: Iterable[str] = ("float32", "float64"),
     seed: int = 0,
 ) -> Iterator[Check]:
-    """Yield the suite. For each operation, small and exact cases come first.
+    """Yield the fixed checks. For each operation, small and exact cases come first.
 
     >>> next(checks(["tanh"])).name
     'tanh-one_value-reals-float32'
@@ -80,47 +76,35 @@ def checks(
         operations: Names of `Backend` methods.
         ndim: The number of spatial axes in convolutions.
         dtypes: Every check is made in each of these.
-        seed: Chooses the values of all cases, and the shapes of the generated ones.
+        seed: Chooses the values.
     """
     dtypes = tuple(dtypes)
     for operation in operations:
         make = _convolution_checks if operation in CONVOLUTIONS else _elementwise_checks
         seen = set()
-        for check in make(operation, ndim, seed):
+        for check in make(operation, ndim):
             bias = check.case.bias and operation not in CONVOLUTION_GRADIENTS  # which take none
-            case = replace(check.case, operation=operation, bias=bias, seed=check.case.seed + seed)
+            case = replace(check.case, operation=operation, bias=bias, seed=seed)
             if (case, check.rule) not in seen:
                 seen.add((case, check.rule))
                 yield from (replace(check, case=replace(case, dtype=dtype)) for dtype in dtypes)
 
 
-def _convolution_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]:
+def _convolution_checks(operation: str, ndim: int) -> Iterator[Check]:
     transposed = operation in TRANSPOSES
     edge_cases = pinned.TRANSPOSED if transposed else pinned.EDGE_CASES
     shapes = {name: case.with_rank(ndim) for name, case in edge_cases.items()}
     plain, tiled = shapes["plain"], pinned.TILED.with_rank(ndim)
     long_sum = pinned.LONG_SUM_CASE.with_rank(ndim)
-    # A transpose runs on the kernel of dx, which the gradient's tile edges and large cases reach.
-    tile_edges, large = ({}, {}) if transposed else (pinned.tile_edges(ndim), pinned.large(ndim))
-
-    common = {} if transposed else layers(ndim)
     special = {name: shapes[name] for name in FAST_PATHS if name in shapes}
     with_bias = {"plain_with_bias": replace(plain, bias=True)}
 
     # 1. Exact
-    yield from _each(shapes | tile_edges | {"long_sum": long_sum} | common, "integers")
-    yield from _each({} if transposed else small_values(ndim), "integers")
+    yield from _each(shapes | {"tiled": tiled, "long_sum": long_sum}, "integers")
     yield from _each({"plain": plain} | with_bias, "zeros")
-    count = GENERATED_CONVOLUTIONS // 2 if transposed else GENERATED_CONVOLUTIONS
-    for number, case in enumerate(seeded_cases(operation, ndim, seed, count)):
-        yield Check(f"generated_{number}", case)
-    for number, case in enumerate(seeded_layers(ndim, seed, 0 if transposed else GENERATED_LAYERS)):
-        yield Check(f"generated_layer_{number}", case)
 
     # 2. Bounded
     yield from _each(shapes | {"tiled": tiled}, "reals")
-    biased = {name: replace(case, bias=True) for name, case in common.items()}
-    yield from _each(biased, "reals")  # a fast path may forget the bias, or lose precision
     yield from _each({"plain": plain} | with_bias, "small", "large")
     yield from _each({"long_sum": long_sum}, "reals", "constant")
 
@@ -132,8 +116,6 @@ def _convolution_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]
     yield from _each({"plain": plain} | with_bias, "nan_weights", "infinity")
     for label, case in ({"plain": plain} | with_bias).items():
         yield from _contract_checks(label, case)
-        yield Check(label, replace(case, memory="reversed"), "orders_may_mix")
-        yield Check(label, replace(case, memory="fortran"), "orders_may_mix")
     if not transposed:
         yield from _each({name: shapes[name] for name in ("dilated", "stride_above_kernel")}, "nan")
         yield from _each({"pointwise": shapes["pointwise"]}, "nan_weights")
@@ -143,12 +125,14 @@ def _convolution_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]
         for name in ("three_by_three", "stride_leaves_remainder", "dilated", "square_with_bias"):
             yield Check(name, shapes[name], "calls_are_independent")
 
+        # A transpose runs on the kernel of dx, which the gradient's large cases reach.
+        large = pinned.large(ndim)
         yield from _each(large, "integers")
-        yield from _each({"many_samples": large["many_samples"]}, "reals", *PROBE_DATA)
+        yield from _each({"many_samples": large["many_samples"]}, "reals", *WIDE_DATA)
         yield from _each({"big_image": large["big_image"]}, "reals")
 
 
-def _elementwise_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]:
+def _elementwise_checks(operation: str, ndim: int) -> Iterator[Check]:
     shapes = {name: Case(operation, size=size) for name, size in pinned.ELEMENTWISE_SIZES.items()}
     shapes |= {f"{size[-1]}_wide": Case(operation, size=size) for size in pinned.ROW_SIZES}
     images = Case(operation, size=pinned.ROUND_IMAGES)
@@ -173,8 +157,6 @@ def _elementwise_checks(operation: str, ndim: int, seed: int) -> Iterator[Check]
     yield from _each({"short_rows": short}, "nan")
     if not operation.endswith("_gradient"):  # equivalent gradient formulas differ at infinity
         yield from _each(rows, "infinity")
-    for number, case in enumerate(seeded_cases(operation, 3, seed, GENERATED_ELEMENTWISE)):
-        yield Check(f"generated_{number}", replace(case, data="reals"))
     yield from _contract_checks("short_rows", replace(short, data="reals"))
 
 

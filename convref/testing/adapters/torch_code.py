@@ -1,0 +1,108 @@
+"""PyTorch's convolution modules and `autograd.Function`s, as plain functions."""
+
+import copy
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from ...frameworks.torch_modules import is_convolution_module, module_options
+from ..settings import Settings
+
+Function = Callable[..., Any]
+LONGEST_SIDE = 2**31
+
+
+def as_function(code: Any, settings: Settings) -> tuple[Function, Settings]:
+    """Return any code as a function, and the settings with what it implies."""
+    torch = sys.modules.get("torch")  # the code cannot be PyTorch's unless that is loaded
+    if torch is None:
+        return code, settings
+    owner = (
+        code.__self__
+        if getattr(code, "__name__", "") == "apply" and inspect.ismethod(code)
+        else code
+    )
+    if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
+        return _by_keyword(torch, owner), replace(settings, arrays="torch")
+    if isinstance(code, type) and issubclass(code, torch.nn.Module):
+        raise TypeError(f"{code.__name__} is a class of modules; check one that you have made")
+    if isinstance(code, torch.nn.Module):
+        return _from_module(torch, code, settings)
+    return code, settings
+
+
+def _by_keyword(torch: Any, function: Any) -> Function:
+    """`apply` hides its signature and takes no keywords. Give it those of `forward`."""
+    signature = inspect.signature(function.forward)
+    if function.setup_context is torch.autograd.Function.setup_context:  # so `forward` takes ctx
+        signature = signature.replace(parameters=list(signature.parameters.values())[1:])
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        bound = signature.bind(*arguments, **keywords)
+        bound.apply_defaults()
+        return function.apply(*bound.args)
+
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    call.__name__ = function.__name__
+    return call
+
+
+def _from_module(torch: Any, module: Any, settings: Settings) -> tuple[Function, Settings]:
+    name = type(module).__name__
+    if not is_convolution_module(module):
+        raise TypeError(
+            f"{name} is a module, but not a Conv1d to Conv3d of torch.nn or a transpose of one; "
+            "check a function (x, w, bias=None, ...) that calls it, with arrays='torch'"
+        )
+    weight = dict(module.named_parameters(recurse=False)).get("weight")
+    if weight is None or torch.nn.parameter.is_lazy(weight):
+        raise TypeError(
+            f"{name} has no weight that the checker can replace; run a lazy module once, or "
+            "remove a parametrization, first"
+        )
+    op = "convolve_transpose" if module.transposed else "convolve"
+    if settings.op not in (None, op):
+        raise ValueError(f"{name} computes {op}, and not op={settings.op!r}")
+    device = settings.device or str(weight.device)
+
+    @cache
+    def copied(dtype: Any) -> Any:
+        return copy.deepcopy(module).to(device, dtype)
+
+    def with_bias(x: Any, w: Any, bias: Any = None) -> Any:
+        weights = {"weight": w} if bias is None else {"weight": w, "bias": bias}
+        return torch.func.functional_call(copied(x.dtype), weights, (x,))
+
+    def without_bias(x: Any, w: Any) -> Any:
+        return with_bias(x, w)
+
+    only = _configuration(module)
+    for field in only.keys() & (settings.only or {}).keys() - {"size"}:
+        raise ValueError(f"only= names {field}, which {name} fixes")
+    implied: dict[str, Any] = {
+        "op": op,
+        "ndim": len(module.kernel_size),
+        "arrays": "torch",
+        "device": device,
+    }
+    settings = replace(settings, only=only | dict(settings.only or {}), **implied)
+    return without_bias if module.bias is None else with_bias, settings
+
+
+def _configuration(module: Any) -> dict[str, Any]:
+    """Return what `only=` would say of a module."""
+    only: dict[str, Any] = module_options(module)
+    only |= {
+        "channels": module.in_channels // module.groups,
+        "filters": module.out_channels // module.groups,
+        "kernel": tuple(module.kernel_size),
+        "bias": module.bias is not None,
+    }
+    if only["padding"] == "valid":
+        only["padding"] = 0
+    if module.padding_mode in ("reflect", "circular"):  # PyTorch repeats the input once at most
+        only["size"] = tuple(range(max(pads) + 1, LONGEST_SIDE) for pads in only["padding"])
+    return only

@@ -1,0 +1,76 @@
+"""Trials: every outcome of one operation so far, and more of them within a budget."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from time import monotonic
+
+from ..cases.case import Case
+from ..cases.space import Change
+from ..expectations.expectation import Mismatch
+from ..running.outcome import MOST_LOST, NO_RESULT, Outcome
+from ..running.selection import Selection
+from ..running.suite import Check
+
+Run = Callable[[Check], Outcome]
+
+CALLS, SECONDS = 6_000, 20  # for one operation; only slow code runs out of time first
+TERMS_PER_CALL = 200_000  # a large case counts as one more call for each of these
+FEW_TERMS = 40  # with so few, wrong code often gives the right values by chance
+SEEDS_FOR_FEW_TERMS = 3
+
+
+def symptom(fault: Mismatch) -> str:
+    """Return what must stay the same for a fault on another case to count as this one."""
+    if fault.kind in ("value", "shape"):
+        return fault.name
+    if fault.kind in (*NO_RESULT, "count", "dtype", "input changed", "memory shared"):
+        return fault.kind
+    return "history"
+
+
+def symptoms(outcome: Outcome) -> set[str]:
+    """Return the symptom of each fault."""
+    return set(map(symptom, outcome.faults))
+
+
+class Trials:
+    """Runs varied checks, each once, until the budget is spent.
+
+    Attributes:
+        outcomes: The outcome of each check, from the run and from here.
+    """
+
+    def __init__(self, selection: Selection, run: Run, outcomes: Iterable[Outcome]) -> None:
+        self.outcomes = {outcome.check: outcome for outcome in outcomes}
+        self._selection, self._run = selection, run
+        self._calls, self._lost, self._deadline = 0, 0, monotonic() + SECONDS
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether no more checks will run."""
+        return self._calls >= CALLS or self._lost >= MOST_LOST or monotonic() > self._deadline
+
+    def vary(self, case: Case, change: Change) -> Case | None:
+        """Return a case with about these changes that the code can take, if there is one."""
+        return self._selection.vary(case, change)
+
+    def attempt(self, case: Case, rule: str) -> Outcome:
+        """Run a check; a tiny one with several seeds, until it fails."""
+        check = Check("varied", case, rule)
+        if check not in self.outcomes:
+            if self.is_spent:
+                return Outcome(check, skipped="the budget is spent")
+            outcome = self.again(check)
+            for step in range(1, SEEDS_FOR_FEW_TERMS if case.work <= FEW_TERMS else 1):
+                if outcome.passed:
+                    outcome = self.again(replace(check, case=replace(case, seed=case.seed + step)))
+            self.outcomes[check] = outcome
+        return self.outcomes[check]
+
+    def again(self, check: Check) -> Outcome:
+        """Run a check, whether or not it has run before, and keep no record of it."""
+        outcome = self._run(check)
+        if outcome.skipped is None:
+            self._calls += 1 + check.case.work // TERMS_PER_CALL
+            self._lost += outcome.cost
+        return outcome

@@ -98,7 +98,10 @@ class Checker:
         )
         seconds = settings.seconds and settings.seconds / len(self.operations)
         loops = self._loops_of(operation) if operation in CONVOLUTIONS else Loops()
-        return Search(operation, checks, self._run_each, loops, settings.max_terms, seconds)
+        most_terms = selection.generator(operation).most_terms
+        return Search(
+            operation, checks, self._run_each, loops, most_terms, settings.max_terms, seconds
+        )
 
     @property
     def operations(self) -> list[str]:

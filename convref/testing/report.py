@@ -130,7 +130,9 @@ class Report:
         elif self.passed:
             result = f"passed {self.checks_passed} checks"
         else:
-            reason = "work is missing" if self.missing else "nothing was tested"
+            reason = (
+                "work is missing" if self.missing else "nothing was tested under these keywords"
+            )
             result = f"INCOMPLETE, since {reason}"
         untested = f" Not tested: {', '.join(self.untested)}." if self.untested else ""
         return f"{self.name}: {result}.{untested}"

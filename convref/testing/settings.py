@@ -84,14 +84,17 @@ class Settings:
                 raise ValueError(f"{', '.join(both)} is in both skip and {name}")
         dtypes = self.dtype if isinstance(self.dtype, (list, tuple, set)) else [self.dtype]
         self.dtype = tuple(_dtype_name(each) for each in dtypes if each is not None)
+        if both := sorted({*self.dtype} & {*self.skip}):
+            raise ValueError(f"{', '.join(both)} is in both skip and dtype")
+        if not isinstance(self.only or {}, Mapping):
+            raise TypeError(f"only={self.only!r} must be a dict, such as dict(kernel=3)")
+        self.only = self.only and {name: _literal(each) for name, each in self.only.items()}
         self._check_convolution()
         _ = self.space  # which refuses a bad `only`
 
     @cached_property
     def space(self) -> Space:
         """The cases that `only`, the layouts and `activation` leave."""
-        if not isinstance(self.only or {}, Mapping):
-            raise TypeError(f"only={self.only!r} must be a dict, such as dict(kernel=3)")
         only, fixed = dict(self.only or {}), {}
         if self.layout or self.kernel_layout:
             fixed = {"layout": self.layout, "kernel_layout": self.kernel_layout}
@@ -119,6 +122,12 @@ class Settings:
         given += ["gradient='autograd'"] * (self.gradient == "autograd")
         if given and self.op not in (None, *CONVOLUTIONS):
             raise ValueError(f"{given[0]} is for a convolution, and not for op={self.op!r}")
+        spatial = str(self.layout).replace("N", "").replace("C", "")
+        if self.layout not in (None, f"NC{spatial}") and self.kernel_layout is None:
+            raise ValueError(
+                f"layout={self.layout!r} needs a kernel_layout too, such as "
+                f"'{spatial}IO', 'O{spatial}I' or 'OI{spatial}'"
+            )
         parse_layouts(self.layout, self.kernel_layout, (1,) * (self.ndim + 2))
         if self.activation not in (None, *ACTIVATIONS):
             raise ValueError(
@@ -126,6 +135,17 @@ class Settings:
             )
         if self.activation and (self.gradient or str(self.op).endswith("_gradient")):
             raise ValueError("activation= is for a forward pass; check the gradient without it")
+
+
+def _literal(choices: Any) -> Any:
+    """Return a set or an array as a list, which also prints as the code that makes it."""
+    if isinstance(choices, (set, frozenset)):
+        choices = sorted(choices, key=str)
+    if isinstance(choices, (list, tuple)):
+        return (
+            [*map(_literal, choices)] if isinstance(choices, list) else (*map(_literal, choices),)
+        )
+    return choices.tolist() if hasattr(choices, "tolist") else choices
 
 
 def _dtype_name(dtype: Any) -> str:

@@ -25,7 +25,8 @@ LAYERS = {
     "depthwise": ((2, 3, 7), (6, 1, 3), {"groups": 3, "dilation": 2}, "fused taps"),
     "depthwise-strided": ((2, 3, 8), (6, 1, 3), {"groups": 3, "stride": 2}, "fused taps"),
     "depthwise-long": ((1, 2, 53), (2, 1, 50), {"groups": 2}, "loop over taps"),
-    "few-groups": ((2, 4, 6), (6, 2, 2), {"groups": 2, "padding": 2}, "loop over groups"),
+    "few-groups": ((2, 4, 6), (6, 2, 2), {"groups": 2, "padding": 1}, "loop over groups"),
+    "wide-padding": ((2, 4, 6), (6, 2, 2), {"groups": 2, "padding": 2}, "loop over taps"),
     "many-groups": ((2, 66, 6), (66, 2, 2), {"groups": 33, "stride": 3}, "loop over taps"),
     "four-axes": ((1, 2, 3, 2, 4, 3), (2, 2, 2, 1, 2, 3), {"stride": 2}, "loop over taps"),
 }

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from convref.testing import Check
 from convref.testing.cases.case import CONVOLUTIONS, OPERATIONS
 from convref.testing.cases.generated import Generator
+from convref.testing.running.selection import judgeable
 
 EXAMPLES = 30
 FEWER_EXAMPLES = {"naive": 12, "jax": 6}  # one loops in Python, and one compiles each shape
@@ -21,8 +22,8 @@ def cases(draw, operation):
 
     generator = Generator(operation, ndim=choose([1, 2, 3, 4]), max_terms=10_000)
     case = generator.draw(choose, ["integers", "integers", "reals", "nan"])
-    assume(case is not None and (case.data == "integers" or case.longest_sum <= 1_000))
-    return case
+    assume(case is not None)
+    return judgeable(case)
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)

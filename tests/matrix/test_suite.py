@@ -15,7 +15,7 @@ import convref
 from convref.testing.cases.case import CONVOLUTIONS
 from convref.testing.cases.features import DEFAULT_FEATURES, PADDING_FEATURES
 from convref.testing.cases.generated import Generator
-from convref.testing.running.selection import has_normwise_bound
+from convref.testing.running.selection import has_normwise_bound, judgeable
 from convref.testing.running.suite import Check, checks
 
 DTYPES = ("float32", "float64")
@@ -40,7 +40,7 @@ def generated(ndim, count):
         cases = Generator(operation, ndim, features).cases(
             operation, ["integers", "integers", "reals"]
         )
-        judged = (case for case in cases if case.data == "integers" or case.longest_sum <= 4096)
+        judged = map(judgeable, cases)
         for number, case in enumerate(
             islice(judged, count // 4 if "transpose" in operation else count)
         ):

@@ -109,6 +109,14 @@ def test_where_there_are_no_words_for_a_fault_it_says_nothing_false(is_wrong):
     }
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_count_per_group_is_not_confused_with_the_total(seed):
+    tail = wrong_on(lambda g: g.batch > 1 and g.group_out_channels > 8 and g.group_out_channels % 8)
+    [failure] = check(tail, seed=seed).failures
+    assert "output channels per group is not a multiple of 8" in failure.conditions
+    assert "output channels is not a multiple of 8" not in failure.conditions
+
+
 def test_only_when_is_not_said_of_one_fault_among_several():
     report = check(wrong_when(lambda x, w, options: len(x) > 2 or options["stride"] != 1))
     assert {each.diagnosis for each in report.failures} == {

@@ -147,7 +147,7 @@ def ticking(monkeypatch):
 def test_a_search_that_runs_out_of_time_says_so():
     report = convref.check(convolve, max_terms=5_000)
     assert report.passed
-    assert "301 generated cases of convolve after 20 seconds" in report.untested
+    assert "301 generated cases of convolve that need seconds=" in report.untested
 
 
 @pytest.mark.usefixtures("ticking")

@@ -16,7 +16,6 @@ from convref.cli import app
 from convref.testing import load
 from convref.testing.adapters.adapter import CallFailed
 from convref.testing.adapters.loading import LoadingError, absolute_name
-from convref.testing.adapters.native import UnsetOutputError
 
 pytestmark = pytest.mark.skipif(shutil.which("cc") is None, reason="needs a C compiler")
 
@@ -94,7 +93,7 @@ def test_inputs_are_read_only(build, name):
     ],
 )
 def test_values_that_were_never_set_are_named(build, body, message):
-    with pytest.raises(UnsetOutputError, match=re.escape(message)):
+    with pytest.raises(CallFailed, match=re.escape(message)):
         load(build(kernel(body)))(X, W)
 
 

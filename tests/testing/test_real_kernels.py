@@ -1,5 +1,6 @@
 """Kernels as people write them: a few shapes, one layout, a buffer and a fused activation."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -9,7 +10,7 @@ from typer.testing import CliRunner
 
 import convref
 from convref.cli import app
-from convref.testing import Checker
+from convref.testing import Checker, Outcome
 
 NUMPY = convref.get_backend("numpy")
 LAST = {"layout": "NHWC", "kernel_layout": "HWIO"}
@@ -45,11 +46,23 @@ def test_a_fault_is_found_and_shrunk_inside_the_choices():
         assert stride in (1, (2, 1))
         return NUMPY.convolve(x[:, :16], w[:, :16], stride=stride)
 
-    only = {"kernel": [1, 3], "channels": range(8, 129, 8), "stride": [1, (2, 1)]}
+    only = {"kernel": {1, 3}, "channels": np.arange(8, 129, 8), "stride": [1, (2, 1)]}
     [failure] = check(conv, only=only).failures
     assert (failure.case.channels, failure.case.kernel) == (24, (1, 1))
     assert failure.conditions == ("input channels > 16",)
     assert reproduces(failure)
+
+
+def test_the_search_reaches_the_large_corners_of_a_network_s_shapes():
+    widths = [64, 128, 256, 512]
+    only = {"kernel": 3, "padding": 1, "batch": 1, "size": [(7, 7), (14, 14), (28, 28), (56, 56)]}
+    checker = Checker(lambda x, w: x, only=only | {"channels": widths, "filters": widths})
+    search = replace(checker.search("convolve"), run_each=lambda checks: map(Outcome, checks))
+    seen = {
+        (each.check.case.channels, each.check.case.filters, each.check.case.size[0])
+        for each in search
+    }
+    assert {(64, 64, 56), (128, 128, 28), (256, 256, 14), (512, 512, 7)} <= seen
 
 
 def test_a_depthwise_kernel_need_not_name_groups_or_same_padding():
@@ -78,6 +91,8 @@ def test_a_depthwise_kernel_need_not_name_groups_or_same_padding():
         ({"only": {"padding": "saem"}}, "'saem' is not one of"),
         ({"only": {"stride": [1, 2]}}, "no such parameter"),
         ({"only": {"size": 2, "kernel": 3, "padding": 0}}, "leaves no case"),
+        ({"only": {"bias": True}}, "no parameter of that name"),
+        ({"dtype": "float64", "skip": "float64"}, "both skip and dtype"),
         ({"only": "kernel=3"}, "must be a dict"),
         ({"only": {"kernel": 3}, "op": "add"}, "is for a convolution"),
         ({"layout": "NHWC"}, "needs a kernel_layout"),
@@ -178,6 +193,11 @@ def test_adding_to_a_buffer_that_was_not_cleared_fails():
     assert "never set" in failure.diagnosis
 
 
+def test_a_function_that_ignores_its_buffer_is_told_so():
+    [failure] = check(lambda x, w, out=None: NUMPY.convolve(x, w), skip="nan").failures
+    assert "left `out` as it was" in failure.actual
+
+
 def test_jax_s_own_gradient_is_checked():
     def conv(x, w, bias):
         y = jax.lax.conv(x, w, (1, 1), "VALID", precision="highest")
@@ -216,6 +236,13 @@ def contiguous_only(x, w):
         (lambda x, w: NUMPY.convolve_transpose(x, w), {}, "--op convolve_transpose"),
         (lambda x, w: NUMPY.convolve(x, w, **LAST), {}, "--layout NHWC --kernel-layout HWIO"),
         (lambda x, w: NUMPY.relu(NUMPY.convolve(x, w)), {}, "--activation relu"),
+        (lambda x, w: NUMPY.convolve(x, w, padding=1), {"only": {"kernel": 3}}, "--only padding=1"),
+        (
+            lambda x, w: NUMPY.convolve(x, w, layout="NCW", kernel_layout="OIW"),
+            {"only": {"kernel": 3}},
+            "--ndim 1",
+        ),
+        (lambda x, w: NUMPY.relu(NUMPY.convolve(x, w, **LAST)), LAST, "--activation relu"),
         (np.tanh, {"op": "sigmoid"}, "--op tanh"),
     ],
 )

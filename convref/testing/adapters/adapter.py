@@ -18,15 +18,15 @@ from .snippets import Snippet
 # These are passed only if the case uses them, or if the parameter has no default.
 RARE_KEYWORDS = ("padding_mode", "layout", "kernel_layout")
 
-NoResult = Literal["exception", "out of bounds", "crash", "timeout"]
+NoResult = Literal["exception", "out of bounds", "unset", "crash", "timeout"]
 
 
 class CallFailed(Exception):
     """A call to the checked code gave no result. The message is shown as it is.
 
     Attributes:
-        kind: `"exception"`, `"out of bounds"`, `"crash"` or `"timeout"`. The last two are costly,
-            so the checker provokes only a few of them and then stops.
+        kind: `"exception"`, `"out of bounds"`, `"unset"`, `"crash"` or `"timeout"`. The last two
+            are costly, so the checker provokes only a few of them and then stops.
     """
 
     def __init__(self, message: str, kind: NoResult = "exception"):
@@ -77,7 +77,7 @@ class Adapter(ABC):
     def call(self, case: Case, arrays: dict[str, Array]) -> tuple[Any, ...]:
         """Make a case's call on these arrays, and return the results that the case checks."""
         if not self.settings.space.admits(case):
-            raise OutsideSpaceError(f"only=, layout= or activation= rules out {case}")
+            raise OutsideSpaceError(f"only= rules out {case}")
         positional = [array for name, array in arrays.items() if name != "bias"]
         keywords = case.options | ({"bias": arrays["bias"]} if "bias" in arrays else {})
         result = self.invoke(case, positional, keywords)

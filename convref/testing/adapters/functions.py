@@ -10,7 +10,7 @@ from ...dtypes import Array, DType
 from ...geometry import Shape
 from ..cases.case import CONVOLUTION_GRADIENTS, OPERATIONS, Case
 from ..settings import Settings
-from .adapter import Adapter
+from .adapter import Adapter, CallFailed
 from .buffers import Buffer
 from .frameworks import FRAMEWORK_MEMORY, converter_for, pull_back
 from .native import NativeKernel, native_settings
@@ -47,6 +47,9 @@ class FunctionAdapter(Adapter):
             ["contiguous"] if isinstance(code, NativeKernel) else FRAMEWORK_MEMORY[settings.arrays]
         )
         self.snippet = _snippet(code, op, given)
+        needs_bias = False not in settings.space.choices.get("bias", [False])
+        if needs_bias and "bias" not in self.keywords[op] and not op.endswith("_gradient"):
+            raise TypeError(f"only= asks for a bias, but {self.name} has no parameter of that name")
         for name in {
             "stride",
             "padding",
@@ -84,8 +87,13 @@ class FunctionAdapter(Adapter):
             return self._converted(signature.function, *signature.bind(arrays, keywords))
         buffers = [Buffer(*each, np.dtype(case.dtype)) for each in _result_shapes(case).items()]
         out = tuple(each.array for each in buffers) if len(buffers) > 1 else buffers[0].array
-        self._converted(signature.function, *signature.bind(arrays, keywords | {"out": out}))
+        returned = self._converted(
+            signature.function, *signature.bind(arrays, keywords | {"out": out})
+        )
         results = [each.result() for each in buffers]
+        is_new = isinstance(returned, np.ndarray) and not np.shares_memory(returned, results[0])
+        if is_new and np.isnan(results[0]).all() and not np.isnan(returned).all():
+            raise CallFailed("it returned a new array, and left `out` as it was", "unset")
         return results if len(results) > 1 else results[0]
 
     def _autograd(self, case: Case, arrays: list[Array], keywords: dict[str, Any]) -> Any:

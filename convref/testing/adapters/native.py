@@ -23,10 +23,6 @@ POINTERS = ("x", "w", "bias", "y")
 _one_at_a_time = Lock()  # the pages and the signal handler belong to the whole process
 
 
-class UnsetOutputError(Exception):
-    """The kernel returned 0, but some of y is as it was on entry."""
-
-
 class NativeKernel:
     """A `convref_kernel` in a shared library, as a Python function.
 
@@ -145,7 +141,8 @@ def _require_all_set(y: Array) -> None:
     poison = int.from_bytes(bytes([POISON]) * y.itemsize)
     unset = y.view(f"u{y.itemsize}") == poison
     if unset.any():
-        raise UnsetOutputError(
+        raise CallFailed(
             f"the kernel never set {unset.sum()} of the {y.size} values of y, starting at "
-            f"y[{unset.argmax()}]; y holds NaN on entry, so += is not enough"
+            f"y[{unset.argmax()}]; y holds NaN on entry, so += is not enough",
+            "unset",
         )

@@ -27,6 +27,8 @@ def as_function(code: Any, settings: Settings) -> tuple[Function, Settings]:
     )
     if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
         return _by_keyword(torch, owner), replace(settings, arrays="torch")
+    if is_convolution_module(module := getattr(code, "__self__", None)):
+        raise TypeError(f"pass the {type(module).__name__} itself, and not one of its methods")
     if isinstance(code, type) and issubclass(code, torch.nn.Module):
         raise TypeError(f"{code.__name__} is a class of modules; check one that you have made")
     if isinstance(code, torch.nn.Module):

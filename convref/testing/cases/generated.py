@@ -8,7 +8,7 @@ make the case costly stays small. Thousands of such cases then take seconds.
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import isqrt, prod
+from math import prod
 from typing import Any
 
 from ...front.options import PADDING_MODES, PADDING_NAMES
@@ -21,6 +21,7 @@ from .memory import MEMORY_ORDERS
 from .space import COUNTS, Change, Space
 
 MOST_TERMS = 600_000
+REAL_LAYER = 2**28  # terms: more than in a layer of ResNet-50, on one image
 SHARES = (*[1 / 100] * 3, *[1 / 30] * 4, *[1 / 10] * 3, 1 / 3, 1)  # of that, for one case
 TERMS_PER_ENTRY = 8  # what an array's entry costs, to draw and to compare
 
@@ -55,7 +56,7 @@ class Generator:
         ones = (1,) * self.ndim
         smallest = self.space.fit(Case(self.operation, "reals", size=ones, kernel=ones))
         least = smallest.work if smallest else 1
-        usual = max(MOST_TERMS, least, isqrt(1000 * MOST_TERMS * least))
+        usual = max(MOST_TERMS, least, min(150 * least, REAL_LAYER))
         return int(min(usual, self.max_terms or usual))
 
     def cases(self, seed: int | str, data: Sequence[str]) -> Iterator[Case]:
@@ -161,6 +162,7 @@ class Generator:
         if (cost := layer.cost(**fields(numbers))) > max(self.most_terms, MOST_TERMS) * slack:
             raise ValueError("it costs too much already")
         share = choose(SHARES) * (3 if style.is_usual else 1)
+        share = share if self.most_terms <= MOST_TERMS else share**0.5
         budget = min(max(self.most_terms * share, 3 * cost), self.most_terms)
         for tied in others:
             tries = (

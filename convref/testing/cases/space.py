@@ -78,8 +78,8 @@ class Space:
         return (chosen,) * ndim if name in ("size", "kernel") else chosen
 
     def admits(self, case: Case) -> bool:
-        """Whether a case lies in the space."""
-        return not self._changes(case)
+        """Whether each of a case's fields is among its choices."""
+        return not self.choices or self._changes(case).keys() <= self.fixed.keys()
 
     def fit(self, case: Case) -> Case | None:
         """Return a case in the space that is like this one, if one can be had."""

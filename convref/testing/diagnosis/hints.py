@@ -2,18 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 from ..adapters.adapter import Adapter
-from ..cases.case import ACTIVATIONS, Case
+from ..cases.case import ACTIVATIONS, DTYPES, Case
 from ..cases.features import FEATURES, features_of
-from ..cases.space import Change, changed
+from ..cases.space import Change
 from ..expectations.bounds import ELEMENTWISE_BOUNDS
 from ..expectations.elementwise import operand_names
 from ..running.outcome import Outcome
 from ..running.suite import Check
+from ..settings import Settings
 from .trials import Run
 
 NEARLY_ALL = 0.9
+BUILT_IN: list[Change] = [
+    {"padding": 1},
+    {"padding": "same"},
+    {"stride": 2},
+    {"stride": 2, "padding": 1},
+]
 
 
 def hints(adapter: Adapter, run: Run, outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -80,61 +89,64 @@ def _other_keywords(adapter: Adapter, run: Run, outcomes: Sequence[Outcome]) -> 
         and "Tensor" in messages[0]
     ):
         return "The code seems to want tensors: pass arrays='torch' (--arrays torch)."
-    like = outcomes[0].check.case
-    for keywords, cases in _alternatives(adapter, like):
-        if cases and all(run(Check("alternative", case)).passed for case in cases):
-            if not keywords:
-                return None
-            python = ", ".join(f"{name}={value!r}" for name, value in keywords.items())
-            shell = " ".join(
-                f"--{name.replace('_', '-')} {value}" for name, value in keywords.items()
-            )
-            return f"A few cases pass with {python} ({shell}), so that is probably what was meant."
-    return None
+    like, settings = outcomes[0].check.case, adapter.settings
 
+    def passes(keywords: Change) -> bool:
+        try:
+            changes: Change = {"op": like.operation, "gradient": None} | keywords
+            cases = _examples(replace(settings, **changes), like)
+        except ValueError:
+            return False  # the keywords do not go together
+        return bool(cases) and all(run(Check("alternative", case)).passed for case in cases)
 
-def _alternatives(adapter: Adapter, like: Case) -> Iterator[tuple[Change, list[Case]]]:
-    """Yield other keywords, each with some cases that they would give; first, the present ones."""
-    if not like.is_convolution:
-        for name in (like.operation, *ELEMENTWISE_BOUNDS):
-            if len(operand_names(name)) == len(operand_names(like.operation)):
-                keywords = {} if name == like.operation else {"op": name}
-                yield keywords, [Case(name, "reals", like.dtype, size=(3, n)) for n in (5, 8)]
-        return
-
-    def cases(ndim: int, change: Change) -> list[Case]:
-        shapes = [(2, 3, 5, (7, 9), (2, 4)), (1, 4, 4, (6, 6), (3, 3))]
-        drawn = (
-            Case(
-                like.operation,
-                dtype=like.dtype,
-                batch=n,
-                channels=c,
-                filters=o,
-                size=size,
-                kernel=kernel,
-                wrt=like.wrt,
-                accuracy=like.accuracy,
-            ).with_rank(ndim)
-            for n, c, o, size, kernel in shapes
-        )
-        fitted = (case and space.fit(case) for case in (changed(each, change) for each in drawn))
-        return [case for case in fitted if case]
-
-    space, ndim = adapter.settings.space, len(like.size)
-    other = (
-        like.operation.replace("_transpose", "")
-        if like.is_transposed
-        else like.operation.replace("convolve", "convolve_transpose")
+    meant = None if passes({}) else next(filter(passes, _alternatives(settings, like)), None)
+    if meant is None:
+        return None
+    python = ", ".join(f"{name}={value!r}" for name, value in meant.items())
+    shell = [
+        f"--{name.replace('_', '-')} {value}" for name, value in meant.items() if name != "only"
+    ]
+    shell += [
+        f"--only {name}={value}"
+        for name, value in meant.get("only", {}).items()
+        if name not in (settings.only or ())
+    ]
+    return (
+        f"A few cases pass with {python} ({' '.join(shell)}), so that is probably what was meant."
     )
-    yield {}, cases(ndim, {})
-    yield {"op": other}, cases(ndim, {"operation": other})
-    if not space.fixed:
-        for rank in sorted({1, 2, 3} - {ndim}) if not space.choices else ():
-            yield {"ndim": rank}, cases(rank, {})
-        spatial = "DHW"[-ndim:]
-        for kernel_layout in (f"{spatial}IO", f"O{spatial}I", f"OI{spatial}") if ndim <= 3 else ():
-            layouts = {"layout": f"N{spatial}C", "kernel_layout": kernel_layout}
-            yield layouts, cases(ndim, layouts)
-        for name in ACTIVATIONS:
-            yield {"activation": name}, cases(ndim, {"activation": name})
+
+
+def _alternatives(settings: Settings, like: Case) -> Iterator[Change]:
+    """Yield the keywords that people most often forget."""
+    if not like.is_convolution:
+        arity = len(operand_names(like.operation))
+        yield from (
+            {"op": name} for name in ELEMENTWISE_BOUNDS if len(operand_names(name)) == arity
+        )
+        return
+    suffix = "_gradient" if like.gradients else ""
+    yield {"op": ("convolve" if like.is_transposed else "convolve_transpose") + suffix}
+    yield from ({"ndim": rank} for rank in (1, 2, 3))
+    spatial = "DHW"[-settings.ndim :]
+    for kernel_layout in (f"{spatial}IO", f"O{spatial}I", f"OI{spatial}"):
+        yield {"layout": f"N{spatial}C", "kernel_layout": kernel_layout}
+    yield from ({"activation": name} for name in ACTIVATIONS)
+    yield from ({"dtype": name} for name in ("float32", "float64") if settings.dtype)
+    for built_in in BUILT_IN:
+        yield {"only": built_in | dict(settings.only or {})}
+
+
+def _examples(settings: Settings, like: Case) -> list[Case]:
+    """Return a few plain cases of what some settings ask for."""
+    operation = str(settings.op)
+    dtype = like.dtype if like.dtype in (settings.dtype or DTYPES) else settings.dtype[0]
+    if not like.is_convolution:
+        return [Case(operation, "reals", dtype, size=(3, n)) for n in (5, 8)]
+    layer = partial(Case, operation, dtype=dtype, wrt=like.wrt, accuracy=like.accuracy)
+    examples = [
+        layer(batch=2, channels=3, filters=5, size=(7, 9), kernel=(2, 4)),
+        layer(channels=4, filters=4, size=(6, 6), kernel=(3, 3)),
+    ]
+    return list(
+        filter(None, (settings.space.fit(each.with_rank(settings.ndim)) for each in examples))
+    )

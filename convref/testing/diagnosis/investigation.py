@@ -29,6 +29,7 @@ OTHER_SEEDS = 8
 # Each may cause those after it.
 SYMPTOMS = (
     "out of bounds",
+    "unset",
     "input changed",
     "crash",
     "timeout",
@@ -185,6 +186,10 @@ class Investigation:
             part.conditions = evidence.settle(list(TESTS), seed=part.case)
             if not part.conditions or evidence.precision(part.conditions) < SUFFICIENT:
                 return []
+            if {c.name for c in part.conditions} & {
+                c.name for each in parts for c in each.conditions
+            }:
+                return []  # these are pieces of one relation between sizes
             parts.append(part)
             if not (left := list(filter(is_new, self._trials.outcomes.values()))):
                 return parts if len(parts) > 1 else []

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from itertools import chain
 
 from ..cases.case import WIDE_DATA, Case
 from ..cases.classes import seeded_choice
@@ -9,11 +10,12 @@ from ..cases.generated import MOST_TERMS
 from ..running.outcome import Outcome
 from .conditions import Condition, Table, find_conditions
 from .trials import Trials, symptoms
-from .variations import mutation
+from .variations import mutation, scalings
 
-ROUNDS, DRAWS = 10, 500  # of mutations, in each round
-CHALLENGES = 24  # calls that break one condition, in each round
-OTHER_CALLS = 30  # that break none, to show whether the conditions are enough
+ROUNDS, DRAWS = 10, 400  # of mutations, in each round
+CHALLENGES = 4  # calls that break one condition by changing the same fields, in each round
+NEAR_MISSES = 12  # that a condition needs, where the conditions do not explain a fault
+OTHER_CALLS = 60  # that break none, to show whether the conditions are enough
 MOST_PASSES = 600  # of the run's own, which say less than near misses do
 # On other data, such as zeros or a constant, wrong code often passes.
 TELLING_DATA = ("integers", *WIDE_DATA, "reals")
@@ -67,7 +69,7 @@ class Evidence:
             each
             for each in conditions
             if each.test is None or (each.test, each.number) == (">", 1)
-            if (near.meets(*set(conditions) - {each}) & ~near.meets(each)).sum() >= CHALLENGES / 2
+            if (near.meets(*set(conditions) - {each}) & ~near.meets(each)).sum() >= NEAR_MISSES
         ]
 
     def settle(self, tests: Sequence[str], seed: Case | None = None) -> list[Condition]:
@@ -100,20 +102,27 @@ class Evidence:
             if each.test in (">", "<")
         ]
         donors = [each.case for each in self._trials.outcomes if each.label != "varied"]
-        calls: Counter[Condition | None] = Counter()
-        for _ in range(DRAWS):
-            parent = choose(choose([parents, parents, [check.case, *closest]]))
-            case = self._trials.vary(parent, mutation(choose, parent, donors))
+        mutations = (
+            (parent, mutation(choose, parent, donors))
+            for parent in (
+                choose(choose([parents, parents, [check.case, *closest]])) for _ in range(DRAWS)
+            )
+        )
+        # Two measures may agree on all but a few near cases, which chance would not find.
+        some = [check.case, *closest, *[choose(parents) for _ in range(2)]]
+        neighbours = ((parent, change) for parent in some for change in scalings(parent))
+        calls: Counter[object] = Counter()
+        for parent, change in chain(mutations, neighbours if conditions else ()):
+            case = self._trials.vary(parent, change)
             if case is None or case.work > limit:
                 continue
-            broken = [each for each in conditions if not each.holds(case)]
-            target = min(broken, key=calls.__getitem__, default=None)
+            broken = frozenset(each for each in conditions if not each.holds(case))
             # A call that meets the conditions would only crash or hang once more.
-            quota = CHALLENGES if target else 0 if self._smallest.cost else OTHER_CALLS
-            if calls[target] < quota * (1 if len(broken) > 1 else 2):
-                calls[target] += 1
-                trial = self._trials.attempt(case, check.rule)
-                if target and trial.faults and trial.cost:
+            quota = (0 if self._smallest.cost else OTHER_CALLS, CHALLENGES, 1)[min(len(broken), 2)]
+            way = (broken, *change) if len(broken) == 1 else broken
+            if calls[way] < quota:
+                calls[way] += 1
+                if self._trials.attempt(case, check.rule).cost:
                     break
             if self._trials.is_spent:
                 return False

@@ -87,6 +87,14 @@ def mutation(choose: Choose, case: Case, donors: Sequence[Case]) -> Change:
         return change  # an option is out of range, so no case will come of it
 
 
+def scalings(case: Case) -> Iterator[Change]:
+    """Yield the changes that multiply one number by a small power of two, or by three."""
+    numbers = _numbers(case)
+    for key, value in numbers.items():
+        for factor in (2, 3, 4, 8, 16) if key[0] in (*COUNTS, "size") else (2,):
+            yield _as_change(numbers | {key: max(value * factor, 1)}, numbers)
+
+
 def _numbers(case: Case) -> Numbers:
     shapes: dict[str, Shape] = {"size": case.size}
     if case.is_convolution:

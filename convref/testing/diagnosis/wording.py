@@ -54,7 +54,8 @@ def _remark(finding: Finding, fault: Mismatch) -> str:
         return "This is memory corruption." if is_write else "It reads memory that is not its own."
     if fault.kind == "crash" and not finding.repeatable:
         return (
-            "It does not crash in a new process, so suspect memory corruption in an earlier call."
+            "This case is only where the process died: in a new one it passes. Suspect memory "
+            "corruption in an earlier call, and look for it with NUMBA_BOUNDSCHECK=1 or ASan."
         )
     if fault.kind == "crash" and any(name in str(fault.actual) for name in MEMORY_SIGNALS):
         return "Suspect memory corruption: a read or a write out of bounds."
@@ -70,7 +71,7 @@ def _remark(finding: Finding, fault: Mismatch) -> str:
     return (
         "Even the simplest case fails."
         if finding.is_simplest
-        else "No condition was found that holds in all the failing cases."
+        else "No simple condition explains the failing cases."
     )
 
 

@@ -87,7 +87,7 @@ def _features_to_skip(declined: list[Check], ran: list[Check]) -> list[str]:
 
 def _advice(features: list[str]) -> str:
     if not features:
-        return "Write it, or select less with op=, skip= or max_terms=."
+        return "Write it, or name the shapes that it supports with only= (--only)."
     return f"Write it, or declare the gap with skip={features} (--skip {','.join(features)})."
 
 

@@ -26,13 +26,13 @@ class Loops:
     innermost: float = 0
 
     def cost(self, case: Case) -> float:
-        """Estimate the work of a call, in terms."""
+        """Estimate what the loops cost in a call, in terms."""
         if not self.lines:
-            return case.work
+            return 0
         counts = turns(case)
         longest = max(each * counts[name] for name, each in self.lines.items())
         nested = self.innermost * prod(counts[name] for name in self.lines)
-        return case.work + TERMS_PER_LINE * max(longest, nested)
+        return TERMS_PER_LINE * max(longest, nested)
 
 
 def turns(case: Case) -> dict[str, int]:

@@ -22,6 +22,7 @@ NO_RESULT = get_args(NoResult)
 # The time that each of these wastes, counted in ordinary calls.
 COSTS = {"crash": 50, "timeout": 200}
 MOST_LOST = 3 * COSTS["timeout"]  # a run stops once they have cost this, and so does a diagnosis
+LIBRARIES = (Path(__file__).parents[2], Path(traceback.__file__).parent)  # ours, and Python's
 UNJUDGED = "whose bound would admit zeros"
 SHOWN_CHARACTERS = 300  # of an exception's message
 
@@ -123,7 +124,7 @@ def _user_location(error: BaseException) -> str:
     """Name the last line of the user's own code that an exception passed through."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         path = Path(frame.filename)
-        is_library = "site-packages" in path.parts or path.is_relative_to(Path(__file__).parents[2])
+        is_library = "site-packages" in path.parts or any(map(path.is_relative_to, LIBRARIES))
         if path.is_file() and not is_library:
             return f" ({path.name}, line {frame.lineno})"
     return ""

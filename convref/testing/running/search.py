@@ -13,9 +13,10 @@ from .suite import Check
 SEARCH_DATA = (*["wide"] * 4, *["wide_swapped"] * 3, "integers", "integers", "zeros")
 CASES = 4_000  # and half as many of a gradient, which costs twice as much
 SECONDS = 20  # unless `seconds=` says otherwise; code that compiles each shape takes that long
-# Each drawn case earns an allowance of terms, and runs if what has been saved covers its cost. So
-# slow code gets all the cheap cases, and a costly one now and then.
+# Each drawn case earns an allowance of terms, and runs if the savings cover its loops in Python. So
+# slow code gets all the cheap cases, and a costly one now and then. Its other work runs up a debt.
 ALLOWANCE, MOST_SAVED = 150_000, 30_000_000
+LARGEST_CASES = 100  # that the allowance covers in all, where `only=` makes the cases large
 ENOUGH_FAILURES = 100  # to diagnose
 
 Progress = Callable[[str, int, int], None]  # is told a step, the work done, and the whole
@@ -30,6 +31,7 @@ class Search:
         checks: Generated checks that the code can take, without end.
         run_each: Runs checks.
         loops: The code's loops in Python.
+        most_terms: The size of the largest case.
         max_terms: As in `Settings`. Below a small one there are few different cases.
         seconds: How long to go on, in place of a number of cases.
         share_done: How far it has got, from 0 to 1.
@@ -41,6 +43,7 @@ class Search:
     checks: Iterator[Check]
     run_each: Callable[[Iterator[Check]], Iterator[Outcome]]
     loops: Loops
+    most_terms: int
     max_terms: float | None
     seconds: float | None
     share_done: float = 0
@@ -59,21 +62,21 @@ class Search:
             self.operation in CONVOLUTIONS
         )
         count //= 2 if self.operation in CONVOLUTION_GRADIENTS else 1
+        allowance = max(ALLOWANCE, self.most_terms * LARGEST_CASES / CASES)
         start, saved, passed_over = monotonic(), float(MOST_SAVED), 0
         for drawn, check in enumerate(islice(self.checks, None if self.seconds else count)):
             spent = (monotonic() - start) / (self.seconds or SECONDS)
             self.share_done = spent if self.seconds else max(spent, drawn / count)
-            if spent >= 1 and not self.seconds:
-                left = count - drawn + passed_over
-                self.gap = f"{left} generated cases of {self.operation} after {SECONDS} seconds"
-            if spent >= 1 or self._failures >= ENOUGH_FAILURES or self.lost >= MOST_LOST:
+            if self._failures >= ENOUGH_FAILURES or self.lost >= MOST_LOST:
                 return
-            cost = self.loops.cost(check.case)
-            saved = min(saved + ALLOWANCE, max(MOST_SAVED, check.case.work))
-            if cost <= saved:
-                saved -= cost
+            if spent >= 1:
+                passed_over += count - drawn
+                break
+            saved, looping = min(saved + allowance, MOST_SAVED), self.loops.cost(check.case)
+            if looping <= saved or (self.seconds and not looping):
+                saved -= looping + check.case.work
                 yield check
             else:
                 passed_over += 1
-        if passed_over > count / 10:
-            self.gap = f"{passed_over} generated cases of {self.operation} that would be slow"
+        if not self.seconds and passed_over > count / 100:
+            self.gap = f"{passed_over} generated cases of {self.operation} that need seconds="

@@ -23,6 +23,7 @@ GENERATED_CONVOLUTIONS, GENERATED_ELEMENTWISE = 100, 6
 # The normwise bound of n random terms grows as n², and their sum as √n. In float32 they meet near
 # 23,000. Whole numbers and float64 still check such a shape.
 LONGEST_NORMWISE = 2**14
+LONGEST_GENERATED_REALS = 256
 LARGEST_PREPARED = 1_000_000  # terms
 
 
@@ -111,7 +112,7 @@ class Selection:
         yield from fitted.values()
         count = GENERATED_CONVOLUTIONS if operation in CONVOLUTIONS else GENERATED_ELEMENTWISE
         generated = islice(self.generated(operation, "generated", SUITE_DATA), count)
-        yield from (check for check in generated if _can_be_judged(check.case))
+        yield from (replace(check, case=judgeable(check.case)) for check in generated)
 
 
 def has_normwise_bound(case: Case) -> bool:
@@ -122,11 +123,10 @@ def has_normwise_bound(case: Case) -> bool:
     return case.data not in WIDE_DATA and (terms <= LONG_SUM or case.data != "probe_swapped")
 
 
-def _can_be_judged(case: Case) -> bool:
-    """Whether a case's sums are exact, or so short that their bound does not admit zeros."""
-    if not case.is_convolution or case.data != "reals":
-        return True
-    return case.longest_sum <= LONG_SUM
+def judgeable(case: Case) -> Case:
+    """Give a case integers if its sums are long, since one may cancel to within its bound."""
+    is_long = case.is_convolution and case.longest_sum > LONGEST_GENERATED_REALS
+    return (is_long and case.data == "reals" and changed(case, {"data": "integers"})) or case
 
 
 def _front_checks(suite: list[Check], ndim: int) -> Iterator[Check]:

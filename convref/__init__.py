@@ -20,7 +20,7 @@ from .prepared import PreparedConvolution
 from .registry import BackendUnavailableError, available_backends, backend_names, get_backend
 
 if TYPE_CHECKING:
-    from . import frameworks
+    from . import frameworks, quantized
     from . import testing as testing
     from .drawing import draw
     from .explanation import explain
@@ -36,7 +36,7 @@ else:
         homes = {"check": "testing", "draw": "drawing", "explain": "explanation"}
         if name in homes:
             return getattr(import_module(f".{homes[name]}", __name__), name)
-        if name in ("explanation", "frameworks", "testing"):
+        if name in ("explanation", "frameworks", "quantized", "testing"):
             return import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
@@ -58,5 +58,6 @@ __all__ = [
     "frameworks",
     "get_backend",
     "output_shape",
+    "quantized",
     "shapes",
 ]

@@ -1,4 +1,4 @@
-"""ONNX's Conv and ConvTranspose. Their `pads` list every start, and then every end."""
+"""ONNX's convolution nodes. Their `pads` list every start, and then every end."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from ..geometry import Shape, window_size
 from .attributes import choice, group_count, integers
 
+OPERATORS = ("Conv", "ConvTranspose", "ConvInteger", "QLinearConv")
 AUTO_PADS = {"NOTSET": None, "VALID": "valid", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
 TRANSPOSE_ONLY = ("output_padding", "output_shape")
 LIST_MINIMUMS = {
@@ -22,7 +23,7 @@ ATTRIBUTES = ("auto_pad", "group", *LIST_MINIMUMS)
 def from_onnx(
     attributes: Any, *, x_shape: Sequence[int] | None = None, w_shape: Sequence[int] | None = None
 ) -> dict[str, Any]:
-    """Return the options for a Conv or ConvTranspose.
+    """Return the options for a Conv, ConvTranspose, ConvInteger or QLinearConv.
 
     >>> from_onnx({"pads": [0, 1, 2, 3], "strides": [2, 2]})
     {'stride': (2, 2), 'padding': ((0, 2), (1, 3)), 'dilation': 1, 'groups': 1}
@@ -61,9 +62,9 @@ def _read(source: Any) -> tuple[Mapping[str, Any], bool]:
         values = {name: value for name, value in source.items() if value is not None}
         transposed = any(name in values for name in TRANSPOSE_ONLY)
     elif hasattr(source, "op_type"):
-        if source.op_type not in ("Conv", "ConvTranspose") or source.domain not in ("", "ai.onnx"):
+        if source.op_type not in OPERATORS or source.domain not in ("", "ai.onnx"):
             operator = f"{source.domain}.{source.op_type}".lstrip(".")
-            raise ValueError(f"the node is a {operator}, not ONNX's Conv or ConvTranspose")
+            raise ValueError(f"the node is a {operator}, not one of ONNX's {', '.join(OPERATORS)}")
         values = {attribute.name: _value(attribute) for attribute in source.attribute}
         transposed = source.op_type == "ConvTranspose"
     else:

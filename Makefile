@@ -42,7 +42,7 @@ test-examples: .venv/has-test  ## Train on the digits, and download and run ResN
 test-packaging: .venv/has-test  ## Build and install the package in the ways that people do
 	$(BIN)/pytest -n auto -m packaging tests/test_packaging.py
 
-test-peers: .venv/has-test .venv/has-peers  ## The tests that need PyTorch or ONNX Runtime
+test-peers: .venv/has-test .venv/has-peers  ## The tests that need PyTorch, ONNX Runtime or LiteRT
 	$(BIN)/pytest -n auto tests/peers
 
 test-site: docs .venv/has-browser  ## The built site and its explorer, in the chromium on the PATH

@@ -96,6 +96,7 @@ nav:
   - Reference:
       - reference/rules.md
       - reference/backends.md
+      - reference/quantized.md
       - reference/benchmarks.md
       - reference/bounds.md
       - reference/search.md

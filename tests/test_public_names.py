@@ -20,7 +20,7 @@ DOCUMENTED = {
 }
 
 
-@pytest.mark.parametrize("package", [convref, convref.testing])
+@pytest.mark.parametrize("package", [convref, convref.quantized, convref.testing])
 def test_every_export_is_documented(package):
     for name in package.__all__:
         assert DOCUMENTED & {f"{package.__name__}.{name}", f"convref.{name}"}, name

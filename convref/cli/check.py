@@ -29,7 +29,8 @@ ONLY_HELP = (
     "The shapes that the code supports, such as kernel=3 or 'channels=range(8,129,8)'; repeat."
 )
 LAYOUT_HELP = "The axes of x and y, such as NHWC."
-DTYPE_HELP = "In place of float32 and float64; repeat or use commas."
+DTYPE_HELP = "Such as bfloat16 or int8, in place of the usual ones; repeat or use commas."
+ROUNDING_HELP = "The rounding that --op convolve_quantized must follow, such as tflite-double."
 SECONDS_HELP = "Search generated cases for this long, in place of a fixed number of them."
 TIMEOUT_HELP = "The time allowed for the import, and for each call."
 
@@ -51,6 +52,13 @@ def check(
         str | None, typer.Option(metavar="NAME", help="relu, tanh or sigmoid, after the bias.")
     ] = None,
     dtype: Annotated[list[str] | None, typer.Option(metavar="NAME", help=DTYPE_HELP)] = None,
+    accumulate: Annotated[
+        str, typer.Option(metavar="DTYPE", help="The narrowest format allowed for sums.")
+    ] = "float32",
+    multiply: Annotated[
+        str | None, typer.Option(metavar="tf32", help="Allow TF32 in float32 products.")
+    ] = None,
+    rounding: Annotated[str | None, typer.Option(metavar="NAME", help=ROUNDING_HELP)] = None,
     skip: Annotated[list[str] | None, typer.Option(metavar="FEATURE", help=SKIP_HELP)] = None,
     include: Annotated[list[str] | None, typer.Option(metavar="FEATURE", help=INCLUDE_HELP)] = None,
     require: Annotated[list[str] | None, typer.Option(metavar="FEATURE", help=REQUIRE_HELP)] = None,
@@ -85,6 +93,9 @@ def check(
             kernel_layout=kernel_layout,
             activation=activation,
             dtype=parse_names(dtype),
+            accumulate=accumulate,
+            multiply=multiply,
+            rounding=rounding,
             skip=parse_names(skip),
             include=parse_names(include),
             require=parse_names(require),

@@ -15,6 +15,7 @@ from .adapters.snippets import recall
 from .assertions import assert_case, assert_convolution
 from .cases.case import Case
 from .cases.data import operands
+from .cases.quantization import parameters
 from .checker import Checker, check
 from .expectations.elementwise import expect_elementwise
 from .expectations.expectation import Comparison, Expectation, Mismatch
@@ -47,6 +48,7 @@ __all__ = [
     "expect_gradients",
     "load",
     "operands",
+    "parameters",
     "parametrize_with_checks",
     "recall",
     "sparse_dy",

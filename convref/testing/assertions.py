@@ -6,13 +6,16 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..dtypes import Array
 from ..front.options import Options
 from .adapters import Checkable, adapt
 from .cases.case import Case
 from .cases.features import READ_ONLY
+from .expectations.formats import dtype_named
+from .expectations.oracle import untracked
 from .expectations.sums import expect_convolution
 from .running.rules import HISTORY_RULES, RULES
-from .settings import Settings
+from .settings import Settings, dtype_name
 
 
 def assert_convolution(
@@ -22,6 +25,9 @@ def assert_convolution(
     bias: ArrayLike | None = None,
     *,
     accuracy: str = "componentwise",
+    dtype: Any = None,
+    accumulate: str = "float32",
+    multiply: str | None = None,
     **options: Unpack[Options],
 ) -> None:
     """Raise `AssertionError` unless y is the convolution of x and w, within the derived bound.
@@ -30,13 +36,22 @@ def assert_convolution(
     and FFT, pass `accuracy="normwise"`. Where the sums are so long that the bound would admit
     zeros too, nothing can be judged, and it raises `ValueError`.
 
+    The arrays may be float16 or bfloat16, or hold such values in a wider type if `dtype` names
+    theirs. `accumulate` and `multiply` are as for `check`.
+
     >>> assert_convolution([[21.0, 32.0]], [[1, 2, 3]], [[[1, 10]]])
     >>> assert_convolution([[21.0, 23.0]], [[1, 2, 3]], [[[1, 10]]])
     Traceback (most recent call last):
     AssertionError: y[0, 1] is 23.0, expected 32.0 within 2.84e-14; 1 of 2 entries are wrong
     """
     __tracebackhide__ = True  # pytest then points at the caller
-    expectation = expect_convolution(x, w, bias, **options).under(accuracy)
+    Settings(accumulate=accumulate, multiply=multiply, accuracy=accuracy)  # refuses bad ones
+    if dtype is not None:
+        y, x, w = (_held_in(name, each, dtype) for name, each in zip("yxw", (y, x, w)))
+        bias = bias if bias is None else _held_in("bias", bias, dtype)
+    expectation = expect_convolution(
+        x, w, bias, accumulate=accumulate, multiply=multiply, **options
+    ).under(accuracy)
     comparison = expectation.compare(y)
     if comparison.mismatch is None:
         return
@@ -72,3 +87,14 @@ def assert_case(
             faults = run(adapter.call, replace(case, prepared=True) if prepared else case)
         if faults:
             raise AssertionError("; ".join(map(str, faults)))
+
+
+def _held_in(name: str, values: Any, dtype: Any) -> Array:
+    wide = np.asarray(untracked(values), np.float64)
+    with np.errstate(over="ignore"):
+        array = wide.astype(dtype_named(dtype_name(dtype)))
+    if not np.array_equal(array.astype(np.float64), wide, equal_nan=True):
+        raise ValueError(
+            f"{name} has values that {array.dtype} cannot hold; round it to that first"
+        )
+    return array

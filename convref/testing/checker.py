@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from inspect import signature
 from typing import Any
 
 from .adapters import Checkable, adapt
-from .cases.case import CONVOLUTIONS, Case
+from .cases.case import ALL_CONVOLUTIONS, Case
 from .diagnosis.hints import hints
 from .diagnosis.investigation import investigate
 from .report import Failure, Report
 from .running import gaps
+from .running.calibration import Calibration, calibrate
 from .running.loops import Loops, find_loops
 from .running.outcome import MOST_LOST, Outcome, run_check
 from .running.search import SEARCH_DATA, Progress, Search
@@ -83,6 +85,7 @@ class Checker:
 
     def run(self, check: Check) -> Outcome:
         """Run one check. It is skipped if the code declines it, or if it is too large."""
+        _ = self._calibration
         selected = self._selection.select(check)
         if selected is None:
             return Outcome(check, skipped="a feature is left out")
@@ -92,12 +95,12 @@ class Checker:
 
     def search(self, operation: str) -> Search:
         """Return an iterable of the outcomes of generated cases, for one of `operations`."""
-        settings, selection = self._settings, self._selection
+        settings, selection, _ = self._settings, self._selection, self._calibration
         checks = filter(
             None, map(selection.select, selection.generated(operation, "search", SEARCH_DATA))
         )
         seconds = settings.seconds and settings.seconds / len(self.operations)
-        loops = self._loops_of(operation) if operation in CONVOLUTIONS else Loops()
+        loops = self._loops_of(operation) if operation in ALL_CONVOLUTIONS else Loops()
         most_terms = selection.generator(operation).most_terms
         return Search(
             operation, checks, self._run_each, loops, most_terms, settings.max_terms, seconds
@@ -118,7 +121,7 @@ class Checker:
         Args:
             progress: Is called often, with a step's name, the work done and the whole.
         """
-        selection, left_out = self._selection, list[str]()
+        selection, left_out, found = self._selection, list[str](), self._calibration
         outcomes = list(self._outcomes(progress, left_out))
         untested = gaps.untested(self.target, selection.offered, outcomes, selection.features)
         untested += ["other shapes"] * bool(self._settings.only) + left_out
@@ -132,8 +135,18 @@ class Checker:
             untested=(*["componentwise accuracy"] * (selection.accuracy == "normwise"), *untested),
             failures=tuple(investigate(selection, self.run, outcomes, self.checks)),
             missing=(*self.unmet, *gaps.unimplemented(outcomes)),
-            hints=tuple(hints(self.target, self._run, outcomes)),
+            hints=tuple(hints(self.target, self._run, outcomes, found)),
+            rounding=found.rounding if found and found.fits else None,
         )
+
+    @cached_property
+    def _calibration(self) -> Calibration | None:
+        """Find the code's rounding. From then on, checks are held to that or to `rounding=`."""
+        if self._settings.op != "convolve_quantized":
+            return None
+        found = calibrate(self.target, self.checks)
+        self._selection.model["rounding"] = self._settings.rounding or found.rounding
+        return found
 
     def _outcomes(self, progress: Progress, left_out: list[str]) -> Iterator[Outcome]:
         """Run the suite and then each search, for as long as crashes and time-outs allow."""

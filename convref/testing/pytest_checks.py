@@ -6,7 +6,7 @@ from math import inf
 from typing import Any, TypeVar
 
 from .adapters import Checkable
-from .cases.case import CONVOLUTIONS
+from .cases.case import ALL_CONVOLUTIONS
 from .checker import Checker
 from .running.gaps import unimplemented
 from .running.outcome import Outcome
@@ -47,7 +47,7 @@ def parametrize_with_checks(*subjects: Checkable, **keywords: Any) -> Callable[[
             name = f"{checker.target.name}-{check.name}"
             tests.append(pytest.param(partial(run_as_test, checker, check), id=name))
         for operation in checker.operations:
-            if operation in CONVOLUTIONS or keywords.get("seconds"):
+            if operation in ALL_CONVOLUTIONS or keywords.get("seconds"):
                 name = f"{checker.target.name}-{operation}-search"
                 tests.append(pytest.param(partial(search_as_test, checker, operation), id=name))
     return pytest.mark.parametrize("check", tests)

@@ -9,7 +9,9 @@ import numpy as np
 
 from .cases.case import Case
 from .cases.data import operands
+from .cases.quantization import parameters
 from .expectations.expectation import Mismatch
+from .expectations.formats import widened
 from .running.outcome import NO_RESULT, one_line
 
 SHOWN_ENTRIES = 12  # an operand with more is shown as its shape
@@ -58,9 +60,17 @@ class Failure:
         lines = [f"{self.case.operation}: {describe_fault(self.mismatch)}", self.diagnosis]
         lines.append(f"Smallest case: {self.case}")
         for name, array in operands(self.case).items():
-            values = np.array2string(array, separator=", ", floatmode="unique")
+            values = np.array2string(widened(array), separator=", ", floatmode="unique")
             shown = f" = {' '.join(values.split())}" if array.size <= SHOWN_ENTRIES else ""
             lines.append(f"  {name} {array.shape}{shown}")
+        if given := parameters(self.case):
+            texts = (
+                np.array2string(
+                    np.asarray(each), threshold=SHOWN_ENTRIES, separator=", ", floatmode="unique"
+                )
+                for each in given.values()
+            )
+            lines.append(f"  {', '.join(map('='.join, zip(given, texts)))}")
         return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:
@@ -97,6 +107,7 @@ class Report:
         failures: The faults that could be told apart. One usually fails many checks.
         missing: The work that is missing and was not declared, each with what to do about it.
         hints: What the failures suggest about the keywords, such as a dtype to skip.
+        rounding: The known rounding that a quantized convolution follows, if there is one.
     """
 
     name: str
@@ -108,6 +119,7 @@ class Report:
     failures: tuple[Failure, ...]
     missing: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
+    rounding: str | None = None
 
     @property
     def state(self) -> Literal["passed", "failed", "incomplete"]:
@@ -135,7 +147,8 @@ class Report:
             )
             result = f"INCOMPLETE, since {reason}"
         untested = f" Not tested: {', '.join(self.untested)}." if self.untested else ""
-        return f"{self.name}: {result}.{untested}"
+        rounding = f" It rounds as {self.rounding} does." if self.rounding else ""
+        return f"{self.name}: {result}.{rounding}{untested}"
 
     def raise_if_failed(self) -> None:
         """Raise `AssertionError`, with this report as its message, unless the run passed."""
@@ -156,6 +169,7 @@ class Report:
             "untested": list(self.untested),
             "missing": list(self.missing),
             "hints": list(self.hints),
+            "rounding": self.rounding,
             "failures": [failure.to_dict() for failure in self.failures],
         }
 

@@ -7,10 +7,21 @@ from math import inf
 from typing import Any, Literal
 
 from ..front.layouts import parse_layouts
-from .cases.case import ACTIVATIONS, CONVOLUTIONS, DTYPES, OPERATIONS
+from ..quantized import ROUNDINGS
+from .cases.case import (
+    ACTIVATIONS,
+    ALL_CONVOLUTIONS,
+    BYTES,
+    CONVOLUTIONS,
+    DTYPES,
+    FLOATS,
+    OPERATIONS,
+    QUANTIZED,
+)
 from .cases.features import Names, feature_names
 from .cases.space import Space
 from .expectations.bounds import check_accuracy
+from .expectations.formats import Arithmetic, dtype_named
 
 
 @dataclass(kw_only=True)
@@ -22,7 +33,8 @@ class Settings:
             that `skip` names. For an activation it is `g(y, dy)`, and returns `dx`. Or
             `"autograd"`, for PyTorch's or JAX's own gradient of a convolution.
         op: The `Backend` method that the function stands for. The default is `"convolve"`, and
-            every operation for a backend.
+            every operation for a backend. Or `"convolve_integer"` or `"convolve_quantized"`, for
+            the two functions of `convref.quantized`.
         ndim: The number of spatial axes. The default is that of `layout`, or else 2.
         only: The shapes that the code supports, by `Case` field, such as
             `dict(kernel=3, channels=range(8, 129, 8))`. A number or a tuple fixes a field, and a
@@ -30,7 +42,12 @@ class Settings:
         layout: The axes in which the function takes x and gives y, such as `"NHWC"`.
         kernel_layout: The axes in which it takes w, such as `"HWIO"`.
         activation: What it applies after the bias: `"relu"`, `"tanh"` or `"sigmoid"`.
-        dtype: One or several, in place of `"float32"` and `"float64"`.
+        dtype: One or several, in place of `"float32"` and `"float64"`: also `"float16"` and
+            `"bfloat16"`. For the integer operations, `"int8"` and `"uint8"`.
+        accumulate: The narrowest format allowed for a convolution's sums, unless it is of float64.
+        multiply: `"tf32"` to allow that for the factors of float32 products.
+        rounding: The rounding that a quantized convolution must follow. By default it may follow
+            any one of `convref.quantized.ROUNDINGS`.
         skip: Features to leave out, such as `"groups"`, `"nan"` or `"db"`.
         include: Features to add, such as `"same"`. A backend has them all.
         require: Features that must be tested, such as `"stride"` or `"dw"`, or else the report is
@@ -53,6 +70,9 @@ class Settings:
     kernel_layout: str | None = None
     activation: str | None = None
     dtype: Any = None
+    accumulate: str = "float32"
+    multiply: str | None = None
+    rounding: str | None = None
     skip: Names = ()
     include: Names = ()
     require: Names = ()
@@ -64,8 +84,8 @@ class Settings:
     accuracy: str | None = None
 
     def __post_init__(self) -> None:
-        if self.op not in (None, *OPERATIONS):
-            raise ValueError(f"op={self.op!r} is not one of {', '.join(OPERATIONS)}")
+        if self.op not in (None, *OPERATIONS, *QUANTIZED):
+            raise ValueError(f"op={self.op!r} is not one of {', '.join(OPERATIONS + QUANTIZED)}")
         if self.ndim is None:
             letters = str(self.layout or self.kernel_layout or "HW")
             self.ndim = len(set(letters) - set("NCOI")) or 2
@@ -83,12 +103,13 @@ class Settings:
             if name != "skip" and (both := sorted(getattr(self, name) & self.skip)):
                 raise ValueError(f"{', '.join(both)} is in both skip and {name}")
         dtypes = self.dtype if isinstance(self.dtype, (list, tuple, set)) else [self.dtype]
-        self.dtype = tuple(_dtype_name(each) for each in dtypes if each is not None)
+        self.dtype = tuple(dtype_name(each) for each in dtypes if each is not None)
         if both := sorted({*self.dtype} & {*self.skip}):
             raise ValueError(f"{', '.join(both)} is in both skip and dtype")
         if not isinstance(self.only or {}, Mapping):
             raise TypeError(f"only={self.only!r} must be a dict, such as dict(kernel=3)")
         self.only = self.only and {name: _literal(each) for name, each in self.only.items()}
+        self._check_formats()
         self._check_convolution()
         _ = self.space  # which refuses a bad `only`
 
@@ -101,7 +122,9 @@ class Settings:
             only |= {} if "N" in (self.layout or "N") else {"batch": 1}
         if self.activation:
             fixed["activation"] = self.activation
-        return Space.parse(only, self.ndim if self.op in (None, *CONVOLUTIONS) else None, **fixed)
+        return Space.parse(
+            only, self.ndim if self.op in (None, *ALL_CONVOLUTIONS) else None, **fixed
+        )
 
     def as_source(self) -> list[str]:
         """Return, as Python, the keywords that say how a function is called."""
@@ -114,13 +137,37 @@ class Settings:
             f"{name}={each!r}" for name, each in values.items() if each != getattr(Settings, name)
         ]
 
+    def _check_formats(self) -> None:
+        is_quantized = self.op in QUANTIZED
+        for name in {*self.dtype, *self.include, *self.require} & {
+            *(FLOATS if is_quantized else BYTES)
+        }:
+            needs = (
+                "int8 or uint8"
+                if is_quantized
+                else f"floats; {name} needs op={' or '.join(map(repr, QUANTIZED))}"
+            )
+            raise ValueError(f"op={self.op or 'convolve'!r} takes {needs}")
+        Arithmetic(dtype_named("float32"), self.accumulate, self.multiply)
+        is_relaxed = (self.accumulate, self.multiply) != ("float32", None)
+        if is_relaxed and self.op not in (None, *CONVOLUTIONS):
+            raise ValueError("accumulate= and multiply= are for a convolution of floats")
+        if is_relaxed and self.accuracy == "normwise":
+            raise ValueError("the normwise model takes no accumulate= or multiply=")
+        if is_quantized and (self.activation or self.accuracy == "normwise"):
+            raise ValueError(f"op={self.op!r} is exact, and takes no activation= or accuracy=")
+        if self.rounding not in (None, *ROUNDINGS):
+            raise ValueError(f"rounding={self.rounding!r} is not one of {', '.join(ROUNDINGS)}")
+        if self.rounding and self.op != "convolve_quantized":
+            raise ValueError("rounding= needs op='convolve_quantized'")
+
     def _check_convolution(self) -> None:
         """Check the keywords that only a convolution has."""
         names = ("layout", "kernel_layout", "activation")
         given = [f"{name}=" for name in names if getattr(self, name) is not None]
         given += [f"only= with {name}" for name in self.only or () if name != "size"]
         given += ["gradient='autograd'"] * (self.gradient == "autograd")
-        if given and self.op not in (None, *CONVOLUTIONS):
+        if given and self.op not in (None, *ALL_CONVOLUTIONS):
             raise ValueError(f"{given[0]} is for a convolution, and not for op={self.op!r}")
         spatial = str(self.layout).replace("N", "").replace("C", "")
         if self.layout not in (None, f"NC{spatial}") and self.kernel_layout is None:
@@ -148,7 +195,7 @@ def _literal(choices: Any) -> Any:
     return choices.tolist() if hasattr(choices, "tolist") else choices
 
 
-def _dtype_name(dtype: Any) -> str:
+def dtype_name(dtype: Any) -> str:
     """Return the name of a dtype, which may be NumPy's, JAX's or PyTorch's."""
     name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
     if name not in DTYPES:

@@ -7,9 +7,17 @@ from typing import Any, Literal
 
 from ...dtypes import Array
 from ...front.convolution import Gradients
-from ..cases.case import CONVOLUTION_GRADIENTS, CONVOLUTIONS, TRANSPOSES, Case
+from ..cases.case import (
+    ALL_CONVOLUTIONS,
+    CONVOLUTION_GRADIENTS,
+    QUANTIZED,
+    TRANSPOSES,
+    ZERO_POINTS,
+    Case,
+)
 from ..cases.data import operands
 from ..cases.memory import MEMORY_ORDERS
+from ..cases.quantization import SCALES, parameters
 from ..cases.space import OutsideSpaceError
 from ..expectations.elementwise import ROW_OPERATIONS
 from ..settings import Settings
@@ -70,7 +78,7 @@ class Adapter(ABC):
 
     def can_take(self, case: Case) -> bool:
         """Whether the code knows the case's keywords, and its arrays can have the memory order."""
-        needed = {*case.options, *(["bias"] if case.bias else [])}
+        needed = {*case.options, *case.zeros, *(["bias"] if case.bias else [])}
         has_keywords = needed <= self.understood(case.operation)
         return has_keywords and all(order in self.orders for order in case.memory_orders)
 
@@ -80,7 +88,7 @@ class Adapter(ABC):
             raise OutsideSpaceError(f"only= rules out {case}")
         positional = [array for name, array in arrays.items() if name != "bias"]
         keywords = case.options | ({"bias": arrays["bias"]} if "bias" in arrays else {})
-        result = self.invoke(case, positional, keywords)
+        result = self.invoke(case, positional, keywords | parameters(case))
         results = tuple(result) if case.operation in CONVOLUTION_GRADIENTS else (result,)
         if len(results) == len(Gradients._fields):
             results = tuple(getattr(Gradients(*results), name) for name in case.gradients)
@@ -113,8 +121,10 @@ class Adapter(ABC):
 
 def operation_keywords(operation: str) -> tuple[str, ...]:
     """Return every keyword that a call of this operation can have."""
-    if operation not in CONVOLUTIONS:
+    if operation not in ALL_CONVOLUTIONS:
         return ("axis",) if operation in ROW_OPERATIONS else ()
-    bias = () if operation in CONVOLUTION_GRADIENTS else ("bias",)
-    extra = ("output_padding",) if operation in TRANSPOSES else ()
+    bias = () if operation in (*CONVOLUTION_GRADIENTS, "convolve_integer") else ("bias",)
+    extra: tuple[str, ...] = ("output_padding",) if operation in TRANSPOSES else ()
+    if operation in QUANTIZED:
+        extra = ZERO_POINTS[:2] if operation == "convolve_integer" else ZERO_POINTS + SCALES
     return (*bias, "stride", "padding", "dilation", "groups", *extra, *RARE_KEYWORDS)

@@ -1,11 +1,12 @@
 """Calls a backend through its public methods."""
 
+from dataclasses import replace
 from typing import Any
 
 from ...backend import Backend
 from ...dtypes import Array
 from ...registry import backend_names
-from ..cases.case import CONVOLUTION_GRADIENTS, OPERATIONS, Case
+from ..cases.case import CONVOLUTION_GRADIENTS, OPERATIONS, QUANTIZED, Case
 from ..expectations.bounds import check_accuracy
 from ..settings import Settings
 from .adapter import Adapter, operation_keywords
@@ -27,9 +28,12 @@ class BackendAdapter(Adapter):
             raise TypeError(
                 "gradient=, activation=, arrays= and device= go with a function, not with a backend"
             )
+        if settings.op in QUANTIZED or "bfloat16" in {*settings.dtype, *settings.include}:
+            raise TypeError("a backend has no bfloat16 and no integer operations; check a function")
         self.settings, op = settings, settings.op
         self._backend, self.name, self.snippet = backend, backend.name, _source(backend)
         self.accuracy = check_accuracy(backend.accuracy)
+        replace(settings, accuracy=settings.accuracy or self.accuracy)  # refuses a bad mix
         chosen = [name for name in OPERATIONS if op in (None, name, name.removesuffix("_gradient"))]
         self.keywords = {name: operation_keywords(name) for name in chosen}
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...dtypes import Array
 from ..cases.memory import MEMORY_ORDERS
+from ..expectations.formats import from_tensor
 
 # Makes the call `function(*arguments, **keywords)`, given as those three.
 Converter = Callable[[Callable[..., Any], list[Any], dict[str, Any]], Any]
@@ -52,7 +53,9 @@ def _torch_converter(torch: Any, device: Any) -> Converter:
         copies = []
 
         def send(array: Array) -> Any:
-            host = torch.from_numpy(array)
+            is_bfloat16 = array.dtype.name == "bfloat16"  # which `from_numpy` does not know
+            host = torch.from_numpy(array.view(np.int16) if is_bfloat16 else array)
+            host = host.view(torch.bfloat16) if is_bfloat16 else host
             if device.type == "cpu":
                 return host
             copy = torch.empty_strided(host.shape, host.stride(), dtype=host.dtype, device=device)
@@ -62,7 +65,7 @@ def _torch_converter(torch: Any, device: Any) -> Converter:
         result = function(*_each(send, np.ndarray, arguments), **_each(send, np.ndarray, keywords))
         for host, copy in copies:
             host.copy_(copy.detach())  # so that a changed input shows
-        return _each(lambda tensor: tensor.numpy(force=True), torch.Tensor, result)
+        return _each(from_tensor, torch.Tensor, result)
 
     return call
 

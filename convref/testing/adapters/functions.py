@@ -64,7 +64,7 @@ class FunctionAdapter(Adapter):
             result = self._autograd(case, arrays, keywords)
         else:
             result = self._call(case, arrays, keywords)
-        dtype = np.dtype(case.dtype)
+        dtype = case.result_dtype
         if case.operation not in CONVOLUTION_GRADIENTS:
             return None if result is None and case.gradients else _as_array(result, dtype)
         result = (None,) * 3 if result is None else result
@@ -85,14 +85,14 @@ class FunctionAdapter(Adapter):
             keywords = keywords | {"bias": _zero_bias(case)}
         if not signature.has_out or self.settings.arrays == "jax":
             return self._converted(signature.function, *signature.bind(arrays, keywords))
-        buffers = [Buffer(*each, np.dtype(case.dtype)) for each in _result_shapes(case).items()]
+        buffers = [Buffer(*each, case.result_dtype) for each in _result_shapes(case).items()]
         out = tuple(each.array for each in buffers) if len(buffers) > 1 else buffers[0].array
         returned = self._converted(
             signature.function, *signature.bind(arrays, keywords | {"out": out})
         )
         results = [each.result() for each in buffers]
         is_new = isinstance(returned, np.ndarray) and not np.shares_memory(returned, results[0])
-        if is_new and np.isnan(results[0]).all() and not np.isnan(returned).all():
+        if is_new and buffers[0].is_untouched() and (returned == returned).any():
             raise CallFailed("it returned a new array, and left `out` as it was", "unset")
         return results if len(results) > 1 else results[0]
 
@@ -108,7 +108,9 @@ class FunctionAdapter(Adapter):
 
 
 def _zero_bias(case: Case) -> Array:
-    return np.zeros(case.groups * case.filters, case.dtype)
+    return np.zeros(
+        case.groups * case.filters, np.int32 if case.is_quantized else case.result_dtype
+    )
 
 
 def _result_shapes(case: Case) -> dict[str, Shape]:

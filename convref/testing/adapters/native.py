@@ -12,6 +12,7 @@ from ...dtypes import Array
 from ...front.options import FrozenOptions, Padding, PerAxis, freeze_options
 from ...front.plan import plan_convolution, plan_filters
 from ...geometry import Shape
+from ..expectations.formats import NARROW_FLOATS, dtype_named
 from ..settings import Settings
 from .adapter import CallFailed
 from .faults import first_fault
@@ -48,7 +49,7 @@ class NativeKernel:
         steps = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
         options = freeze_options(steps | {"layout": layout, "kernel_layout": kernel_layout})
         sizes = _convref_shape(x.shape, w.shape, options)
-        dtype = x.dtype.newbyteorder("=")
+        dtype = dtype_named(x.dtype.name)
         given = {"x": x, "w": w, "bias": bias}
         arrays = {name: np.asarray(each, dtype) for name, each in given.items() if each is not None}
         arrays["y"] = np.empty(plan_convolution(x.shape, w.shape, options).y_shape, dtype)
@@ -96,7 +97,7 @@ def native_settings(settings: Settings) -> Settings:
         raise ValueError("convref.h has a forward convolution alone: no op=, gradient= or arrays=")
     if settings.ndim > MOST_AXES:
         raise ValueError(f"convref.h has 1 to {MOST_AXES} spatial axes, not {settings.ndim}")
-    if len(settings.dtype) > 1 or {"layout", "float16"} & {*settings.include}:
+    if len(settings.dtype) > 1 or {"layout", *NARROW_FLOATS} & {*settings.include}:
         raise ValueError("a compiled kernel has one dtype= and one layout=")
     return replace(settings, dtype=settings.dtype or "float32")
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from inspect import Parameter
 from typing import Any
 
-from ..cases.case import CONVOLUTION_GRADIENTS, CONVOLUTIONS, Case
+from ..cases.case import ALL_CONVOLUTIONS, CONVOLUTION_GRADIENTS, CONVOLUTIONS, Case
+from ..cases.quantization import SCALES
 from ..expectations.elementwise import operand_names
 from .adapter import RARE_KEYWORDS, operation_keywords
 from .snippets import function_name
@@ -37,6 +38,8 @@ class Signature:
         self.required = {each.name for each in parameters if _is_required(each)} - {"out"}
         self._by_position = [each for each in parameters if each.kind is Parameter.POSITIONAL_ONLY]
 
+        if operation == "convolve_quantized" and not {*SCALES} <= {*self.keywords}:
+            raise TypeError(f"{function_name(function)} needs the keywords {', '.join(SCALES)}")
         has_bias = ("bias",) if operation in CONVOLUTIONS else ()
         if unknown := sorted(self.required.difference(known, has_bias)):
             offered = ", ".join(name for name in known if name not in RARE_KEYWORDS) or "none"
@@ -54,7 +57,7 @@ class Signature:
         """Return the arguments by position, and those by keyword."""
         # Defaults are spelled out, since the function's own may differ.
         common = [name for name in self.keywords if name not in RARE_KEYWORDS]
-        keywords = {name: getattr(Case, name) for name in (*common, *sorted(self.required))}
+        keywords = {name: getattr(Case, name, None) for name in (*common, *sorted(self.required))}
         if "bias" in keywords:
             keywords["bias"] = None
         wanted = {*self.keywords, *self.required, "out"}
@@ -86,7 +89,7 @@ class Signature:
 
 
 def _array_names(operation: str) -> tuple[str, ...]:
-    if operation not in CONVOLUTIONS:
+    if operation not in ALL_CONVOLUTIONS:
         return operand_names(operation)
     return ("x", "w", "dy") if operation in CONVOLUTION_GRADIENTS else ("x", "w")
 

@@ -6,30 +6,43 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
+from ...dtypes import DType
 from ...front.convolution import GRADIENT_NAMES, Gradients, wanted_gradients
 from ...front.layouts import AxisOrder, parse_layouts
 from ...front.options import FrozenOptions
 from ...front.plan import Plan, plan_convolution
 from ...geometry import Pads, Shape
+from ...quantized import ROUNDINGS
 from ..expectations.bounds import ELEMENTWISE_BOUNDS, check_accuracy
 from ..expectations.elementwise import ROW_OPERATIONS, operand_names
+from ..expectations.formats import NARROW_FLOATS, Arithmetic, dtype_named
 from .memory import MEMORY_ORDERS
 
 CONVOLUTION_GRADIENTS = ("convolve_gradient", "convolve_transpose_gradient")
 TRANSPOSES = ("convolve_transpose", "convolve_transpose_gradient")
 CONVOLUTIONS = ("convolve", "convolve_gradient", *TRANSPOSES)
-OPERATIONS = (*CONVOLUTIONS, *ELEMENTWISE_BOUNDS)
+OPERATIONS = (*CONVOLUTIONS, *ELEMENTWISE_BOUNDS)  # a backend's
+QUANTIZED = ("convolve_integer", "convolve_quantized")
+ALL_CONVOLUTIONS = (*CONVOLUTIONS, *QUANTIZED)
 ACTIVATIONS = ("relu", "tanh", "sigmoid")
-DTYPES = ("float16", "float32", "float64")
+FLOATS = (*NARROW_FLOATS, "float32", "float64")
+BYTES = ("int8", "uint8")
+DTYPES = (*FLOATS, *BYTES)
+ZERO_POINTS = ("x_zero", "w_zero", "y_zero")
+LONGEST_QUANTIZED = 2**14  # terms, whose sum and bias then fit int32
 WRT = dict(zip(Gradients._fields, GRADIENT_NAMES))  # "dx" is with respect to "x", and so on
 
 # On these no correct sum ever rounds, so convolutions are compared with `==`.
 INTEGER_DATA = ("integers", "zeros", "nan", "nan_weights", "infinity")
 WIDE_DATA = ("wide", "wide_swapped")
+CANCELLING_DATA = ("cancelling", "cancelling_swapped")
 PROBE_DATA = ("probe", "probe_swapped")
-EXACT_DATA = (*INTEGER_DATA, *WIDE_DATA, *PROBE_DATA)
+QUANTIZED_DATA = ("ties", "full_range")
+LARGE_INTEGERS = (*WIDE_DATA, *CANCELLING_DATA)
+EXACT_DATA = (*INTEGER_DATA, *QUANTIZED_DATA, *LARGE_INTEGERS, *PROBE_DATA)
 REAL_DATA = ("reals", "constant", "small", "large", "range")
 DATA = (*EXACT_DATA, *REAL_DATA)
+FLOAT_DATA = tuple(each for each in DATA if each not in QUANTIZED_DATA)
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,9 +60,9 @@ class Case:
     Case(size=(7,), kernel=(3,), stride=(2,), padding=((1, 1),))
 
     Attributes:
-        operation: The name of a `Backend` method.
+        operation: The name of a `Backend` method, `"convolve_integer"` or `"convolve_quantized"`.
         data: What the arrays hold; see `convref.testing.cases.data`.
-        dtype: The dtype of every operand.
+        dtype: The dtype of every operand, or of x where that is an integer type.
         batch: The number of samples.
         groups: Blocks of channels that do not mix.
         channels: The channels of x in each group.
@@ -74,6 +87,12 @@ class Case:
         prepared: Whether a backend's call goes through `Backend.prepare`.
         seed: Chooses the values.
         accuracy: The error model that the results are held to.
+        accumulate: The narrowest format allowed for sums.
+        multiply: `"tf32"` if the factors may be cut to that.
+        weights: The dtype of w, in an integer operation.
+        zeros: Its zero points that are not 0, such as `"x_zero"`.
+        per_channel: Which of `"w_scale"` and `"w_zero"` have a value for each output channel.
+        rounding: How its sums are scaled and rounded.
     """
 
     operation: str = "convolve"
@@ -101,14 +120,29 @@ class Case:
     prepared: bool = False
     seed: int = 0
     accuracy: str = "componentwise"
+    accumulate: str = "float32"
+    multiply: str | None = None
+    weights: str = "int8"
+    zeros: tuple[str, ...] = ()
+    per_channel: tuple[str, ...] = ()
+    rounding: str = "onnxruntime"
 
     def __post_init__(self) -> None:
-        named = {"operation": OPERATIONS, "data": DATA, "dtype": DTYPES}
+        named = {"operation": OPERATIONS + QUANTIZED, "data": FLOAT_DATA, "dtype": FLOATS}
+        if self.is_quantized:
+            named = {
+                "data": ("integers", *QUANTIZED_DATA),
+                "dtype": BYTES,
+                "weights": BYTES,
+                "rounding": tuple(ROUNDINGS),
+            }
         for name, known in named.items():
             if getattr(self, name) not in known:
                 raise ValueError(f"{name}={getattr(self, name)!r} is not one of {', '.join(known)}")
         if not set(self.memory_orders) <= MEMORY_ORDERS.keys():
             raise ValueError(f"memory={self.memory!r} is not among {', '.join(MEMORY_ORDERS)}")
+        if self.dtype == "bfloat16" and "byte_swapped" in self.memory_orders:
+            raise ValueError("bfloat16 has no other byte order")
         check_accuracy(self.accuracy)
         if not wanted_gradients(self.wrt):
             raise ValueError(f"{self} has no gradient to check")
@@ -143,7 +177,22 @@ class Case:
     @property
     def is_convolution(self) -> bool:
         """Whether the operation is a convolution, its transpose or a gradient of either."""
-        return self.operation in CONVOLUTIONS
+        return self.operation in ALL_CONVOLUTIONS
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether the operation is a convolution of 8-bit integers."""
+        return self.operation in QUANTIZED
+
+    @cached_property
+    def arithmetic(self) -> Arithmetic:
+        """The least precision that the code is allowed, for floats."""
+        return Arithmetic(dtype_named(self.dtype), self.accumulate, self.multiply)
+
+    @property
+    def result_dtype(self) -> DType:
+        """The dtype of the results."""
+        return dtype_named("int32" if self.operation == "convolve_integer" else self.dtype)
 
     @property
     def is_transposed(self) -> bool:
@@ -152,8 +201,11 @@ class Case:
 
     @property
     def takes_bias(self) -> bool:
-        """Whether the operation can have a bias. A gradient has none."""
-        return self.is_convolution and self.operation not in CONVOLUTION_GRADIENTS
+        """Whether the operation can have a bias. A gradient or a bare integer sum has none."""
+        return self.is_convolution and self.operation not in (
+            *CONVOLUTION_GRADIENTS,
+            "convolve_integer",
+        )
 
     @property
     def gradients(self) -> tuple[str, ...]:
@@ -272,14 +324,21 @@ class Case:
             raise ValueError(f"{self} needs as many axes in size as in kernel")
         if self.orders[0].lacks_batch and self.batch > 1:
             raise ValueError(f"{self} has no batch axis for its samples")
-        if self.data in PROBE_DATA + WIDE_DATA and self.padding_mode != "zeros":
+        if self.data in PROBE_DATA + LARGE_INTEGERS and self.padding_mode != "zeros":
             raise ValueError(f"{self} would repeat a hot cell or a wide value in the border")
-        if self.activation not in (None, *ACTIVATIONS * self.takes_bias):
+        if self.activation not in (
+            None,
+            *ACTIVATIONS * (self.takes_bias and not self.is_quantized),
+        ):
             raise ValueError(f"{self} needs a forward pass, and one of {', '.join(ACTIVATIONS)}")
         if self.activation and self.data == "infinity":
             raise ValueError(f"{self} may turn an infinite sum into any finite value")
         _ = self.plan  # which refuses sizes and options that do not fit together
-        if self.data in INTEGER_DATA + WIDE_DATA and 9 * self.longest_sum + 3 >= 2**24:
+        if self.is_quantized and self.longest_sum > LONGEST_QUANTIZED:
+            raise ValueError(f"{self} has sums that may overflow int32")
+        if self.data in LARGE_INTEGERS and self.arithmetic.sums.name in NARROW_FLOATS:
+            raise ValueError(f"{self} has sums that its accumulator cannot hold exactly")
+        if self.data in INTEGER_DATA + LARGE_INTEGERS and 9 * self.longest_sum + 3 >= 2**24:
             raise ValueError(f"{self} has sums too long for float32 to hold exactly")
 
 

@@ -5,6 +5,8 @@
 | `integers` | ±1, ±2 and ±3 | a missing, doubled or misplaced term, at any size |
 | `zeros` | the same, half of them zero, and blank slices | a faulty shortcut for zeros |
 | `wide`, `wide_swapped` | the same, but one factor as wide as is exact | also a narrower format |
+| `cancelling`, `cancelling_swapped` | wide terms that nearly cancel | a narrow accumulator |
+| `full_range`, `ties` | any bytes; sums that scale to halves | overflow; a wrong rounding |
 | `reals` | normal values | an error beyond the bound |
 | `constant` | one value each | the same, with all roundings leaning one way |
 | `small`, `large` | normal values, scaled | a threshold, a clamp or a narrow exponent |
@@ -21,10 +23,13 @@ from numpy.random import Generator
 from ...dtypes import Array, DType
 from ...front.options import per_axis
 from ...geometry import Shape
+from ..expectations.formats import finfo, widened
 from ..expectations.oracle import naive
 from ..expectations.sampling import sparse_dy
-from .case import INTEGER_DATA, PROBE_DATA, WIDE_DATA, Case
+from .case import INTEGER_DATA, LARGE_INTEGERS, PROBE_DATA, Case
+from .integers import integers
 from .memory import MEMORY_ORDERS
+from .quantization import quantized_operands
 
 # The one-hot operands of each probe. Each has a single 1 for every index along the given axis,
 # or a single 1 in all, so that no sum of products gets a second term.
@@ -38,14 +43,6 @@ HOT_OPERANDS: dict[tuple[str, str], dict[str, int | None]] = {
     ("convolve_transpose_gradient", "probe"): {"x": 1, "w": 0},
     ("convolve_transpose_gradient", "probe_swapped"): {"dy": None},
 }
-# Each product of a convolution or of its gradients has one wide factor.
-WIDE_OPERANDS = {
-    (False, "wide"): ("x", "bias"),
-    (False, "wide_swapped"): ("w",),
-    (True, "wide"): ("x", "w"),
-    (True, "wide_swapped"): ("dy",),
-}
-SMALL_INTEGERS = np.array([-3, -2, -1, 1, 2, 3, *[0] * 6], np.int8)
 NON_FINITE = {"nan": [np.nan], "nan_weights": [np.nan], "infinity": [np.inf, -np.inf]}
 
 
@@ -56,7 +53,19 @@ def operands(case: Case) -> dict[str, Array]:
     (1, 1, 2)
     """
     rng = np.random.default_rng(case.seed)
-    arrays = {name: _values(case, name, shape, rng) for name, shape in case.shapes.items()}
+    arrays = (quantized_operands if case.is_quantized else _floats)(case, rng)
+    if case.is_convolution:
+        arrays = _in_layouts(case, arrays)
+    orders = (MEMORY_ORDERS[order] for order in case.memory_orders)
+    return {name: order(array) for (name, array), order in zip(arrays.items(), orders)}
+
+
+def _floats(case: Case, rng: Generator) -> dict[str, Array]:
+    if case.data in INTEGER_DATA + LARGE_INTEGERS:
+        whole = integers(case, rng).items()
+        arrays = {name: each.astype(case.arithmetic.dtype, copy=False) for name, each in whole}
+    else:
+        arrays = {name: _values(case, name, shape, rng) for name, shape in case.shapes.items()}
     if "y" in arrays:
         arrays["y"] = _forward_output(case, arrays["y"])
     for name, array in arrays.items():
@@ -69,43 +78,25 @@ def operands(case: Case) -> dict[str, Array]:
         # These are flat far from zero, where they would hide a wrong sum. A power of two is exact.
         for name in arrays.keys() - {"x"}:
             arrays[name] *= 2.0 ** -round(math.log2(20 * case.longest_sum) / 2)
-    if case.is_convolution:
-        arrays = _in_layouts(case, arrays)
-    orders = (MEMORY_ORDERS[order] for order in case.memory_orders)
-    return {name: order(array) for (name, array), order in zip(arrays.items(), orders)}
+    return arrays
 
 
 def _values(case: Case, name: str, shape: Shape, rng: Generator) -> Array:
-    dtype = np.dtype(case.dtype)
-    if name in WIDE_OPERANDS.get((bool(case.gradients), case.data), ()):
-        half = max(2 ** np.finfo(dtype).nmant // (3 * case.longest_sum + 1), 1)
-        return (2 * rng.integers(-half, half, shape) + 1).astype(dtype)
-    if case.data in INTEGER_DATA + WIDE_DATA:
-        count = 6 if case.data in ("integers", *WIDE_DATA) else 12
-        values = SMALL_INTEGERS.astype(dtype).take(rng.integers(count, size=shape))
-        return _with_blanks(values) if case.data == "zeros" and name != "bias" else values
+    dtype = case.arithmetic.dtype
     if case.data in PROBE_DATA:
         hot = HOT_OPERANDS.get((case.operation, case.data), {})
         if name in hot:
             return _one_hot(case, name, hot[name], rng).astype(dtype)
-        return np.zeros(shape, dtype) if name == "bias" else _full_mantissas(shape, dtype, rng)
+        return np.zeros(shape, dtype) if name == "bias" else _full_mantissas(case, shape, rng)
     if case.data == "constant":
         return np.full(shape, rng.uniform(0.1, 0.9), dtype)
     if case.data == "range" and not case.is_convolution and name != "dy":
         sweep = _logits if case.operation.startswith("softmax") else _whole_range
         return sweep(shape, case.axis, dtype, rng)
     # Products of scaled values, and a bias of their size, stay well inside the dtype's range.
-    exponent = np.finfo(dtype).maxexp * 3 // 8 * {"small": -1, "large": 1}.get(case.data, 0)
+    exponent = finfo(dtype).maxexp * 3 // 8 * {"small": -1, "large": 1}.get(case.data, 0)
     exponent *= 2 if name == "bias" else 1
     return _no_subnormals(np.ldexp(rng.standard_normal(shape), exponent).astype(dtype))
-
-
-def _with_blanks(values: Array) -> Array:
-    """Blank the first sample or filter, and the first channel, wherever that leaves others."""
-    for axis, length in enumerate(values.shape[:2]):
-        if length > 1:
-            np.moveaxis(values, axis, 0)[0] = 0
-    return values
 
 
 def _one_hot(case: Case, name: str, axis: int | None, rng: Generator) -> Array:
@@ -120,16 +111,16 @@ def _one_hot(case: Case, name: str, axis: int | None, rng: Generator) -> Array:
     return hot
 
 
-def _full_mantissas(shape: Shape, dtype: DType, rng: Generator) -> Array:
+def _full_mantissas(case: Case, shape: Shape, rng: Generator) -> Array:
     """Return values in ±(1, 2) whose last bit is set, so that any narrower format changes them."""
-    bits = np.finfo(dtype).nmant
+    bits, dtype = case.arithmetic.factor_bits - 1, case.arithmetic.dtype
     odd = rng.integers(2**bits, 2 ** (bits + 1), shape) | 1
     return np.asarray(odd * rng.choice([-1, 1], shape) / 2**bits, dtype)
 
 
 def _whole_range(shape: Shape, axis: int, dtype: DType, rng: Generator) -> Array:
-    info = np.finfo(dtype)
-    overflow = float(np.log(info.max))  # where exp gives up
+    info = finfo(dtype)
+    overflow = math.log(info.max)  # where exp gives up
     sizes = [
         np.ldexp(rng.uniform(0.5, 0.99, shape), rng.integers(info.minexp + 1, info.maxexp, shape)),
         np.exp2(rng.uniform(-14, 5, shape)),  # where tanh and sigmoid bend, and formulas switch
@@ -152,24 +143,24 @@ def _logits(shape: Shape, axis: int, dtype: DType, rng: Generator) -> Array:
     # Attention masks hide the start of a row, or all of it with -inf or with a huge number.
     by_row[turn == 2, : shape[axis] * 3 // 4] = -np.inf
     by_row[turn == 5] = -np.inf
-    by_row[turn == 8] = np.finfo(dtype).min
+    by_row[turn == 8] = finfo(dtype).min
     return logits
 
 
 def _forward_output(case: Case, x: Array) -> Array:
     """Return a y that the forward pass can give, since a gradient need not accept any other."""
     forward = case.operation.removesuffix("_gradient")
-    y = getattr(naive(), forward)(x, **case.options)
-    return _no_subnormals(y)
+    y = getattr(naive(), forward)(widened(x), **case.options)
+    return _no_subnormals(y.astype(x.dtype))
 
 
 def _no_subnormals(array: Array) -> Array:
-    array[np.abs(array) < np.finfo(array.dtype).tiny] = 0
+    array[np.abs(array) < finfo(array.dtype).tiny] = 0
     return array
 
 
 def _in_layouts(case: Case, arrays: dict[str, Array]) -> dict[str, Array]:
-    if "dy" in arrays and case.data not in (*INTEGER_DATA, *WIDE_DATA, "probe_swapped"):
+    if "dy" in arrays and case.data not in (*INTEGER_DATA, *LARGE_INTEGERS, "probe_swapped"):
         arrays["dy"] = sparse_dy(arrays["dy"], seed=case.seed)
     x_order, w_order = case.orders
     orders = {"x": x_order, "dy": x_order, "w": w_order}

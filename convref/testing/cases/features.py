@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from .case import Case
+from .case import BYTES, ZERO_POINTS, Case
 
 NON_FINITE_DATA = ("nan", "nan_weights", "infinity")
 READ_ONLY = ("read_only", "broadcast")
@@ -18,7 +18,17 @@ DEFAULT_FEATURES = (
 PADDING_FEATURES = ("asymmetric", "same", "same_strided")
 # What the front end adds. Few plain functions have these, so their verdicts do not list them.
 FRONT_FEATURES = ("layout", "padding_mode", "float16", "odd_bytes", "prepared")
-FEATURES = (*DEFAULT_FEATURES, *PADDING_FEATURES, *FRONT_FEATURES)
+QUANTIZED_FEATURES = (
+    *BYTES,
+    "int8_weights",
+    "uint8_weights",
+    *ZERO_POINTS,
+    "per_tensor",
+    "per_channel",
+    "per_channel_zero",
+)
+BACKEND_FEATURES = (*DEFAULT_FEATURES, *PADDING_FEATURES, *FRONT_FEATURES)
+FEATURES = (*BACKEND_FEATURES, "bfloat16", *QUANTIZED_FEATURES)
 
 Names = str | Iterable[str]
 
@@ -49,6 +59,11 @@ def features_of(case: Case) -> set[str]:
         "odd_bytes": not memory.isdisjoint(ODD_BYTES),
     }
     keywords = options.keys() - {"padding", "kernel_layout"}
+    if case.is_quantized:
+        keywords |= {f"{case.weights}_weights", *case.zeros}
+        uses["per_channel"] = "w_scale" in case.per_channel
+        uses["per_tensor"] = case.operation == "convolve_quantized" and not uses["per_channel"]
+        uses["per_channel_zero"] = "w_zero" in case.per_channel
     return {case.dtype, *keywords, *case.gradients, *[name for name, used in uses.items() if used]}
 
 

@@ -14,9 +14,19 @@ from typing import Any
 from ...front.options import PADDING_MODES, PADDING_NAMES
 from ...geometry import Shape, ceil_div, window_size
 from ..expectations.elementwise import ROW_OPERATIONS
-from .case import CONVOLUTION_GRADIENTS, CONVOLUTIONS, DTYPES, TRANSPOSES, Case, collapse
+from .case import (
+    ALL_CONVOLUTIONS,
+    BYTES,
+    CONVOLUTION_GRADIENTS,
+    FLOATS,
+    QUANTIZED,
+    TRANSPOSES,
+    ZERO_POINTS,
+    Case,
+    collapse,
+)
 from .classes import STEPS, STYLES, Choose, Style, count_below, seeded_choice, shuffled
-from .features import FEATURES, features_of
+from .features import BACKEND_FEATURES, features_of
 from .memory import MEMORY_ORDERS
 from .space import COUNTS, Change, Space
 
@@ -45,7 +55,7 @@ class Generator:
 
     operation: str
     ndim: int = 2
-    features: Collection[str] = FEATURES
+    features: Collection[str] = BACKEND_FEATURES
     space: Space = field(default_factory=Space)
     orders: Sequence[str] = tuple(MEMORY_ORDERS)
     max_terms: float | None = None
@@ -54,7 +64,14 @@ class Generator:
     def most_terms(self) -> int:
         """The size of the largest case. It is more where the code supports no small shapes."""
         ones = (1,) * self.ndim
-        smallest = self.space.fit(Case(self.operation, "reals", size=ones, kernel=ones))
+        smallest = self.space.fit(
+            Case(
+                "convolve" if self.operation in QUANTIZED else self.operation,
+                "reals",
+                size=ones,
+                kernel=ones,
+            )
+        )
         least = smallest.work if smallest else 1
         usual = max(MOST_TERMS, least, min(150 * least, REAL_LAYER))
         return int(min(usual, self.max_terms or usual))
@@ -69,8 +86,9 @@ class Generator:
         """Draw one case, or None if its fields turn out not to fit together."""
         fields = {"data": choose(data), "seed": choose(range(1000))} | self._storage(choose)
         try:
-            is_convolution = self.operation in CONVOLUTIONS
+            is_convolution = self.operation in ALL_CONVOLUTIONS
             fields |= self._convolution(choose) if is_convolution else self._elementwise(choose)
+            fields |= self._quantization(choose, fields) if self.operation in QUANTIZED else {}
             case = self.space.fit(Case(self.operation, **fields))
         except ValueError:
             return None
@@ -83,7 +101,8 @@ class Generator:
 
     def _storage(self, choose: Choose) -> Change:
         """Draw the dtype, and a memory order for each operand."""
-        dtype = choose([each for each in DTYPES if each in self.features] or [Case.dtype])
+        dtypes = BYTES if self.operation in QUANTIZED else FLOATS
+        dtype = choose([each for each in dtypes if each in self.features] or dtypes)
         if not self._sometimes(choose, "strided_input", 1 / 3):
             return {"dtype": dtype}
         return {"dtype": dtype, "memory": collapse(tuple(choose(self._orders) for _ in range(3)))}
@@ -99,7 +118,7 @@ class Generator:
         options = self._options(choose, style)
         fields = options | self._sizes(choose, _Layer(options, self.operation), style)
         fields |= {name: _plain(name, options[name]) for name in options.keys() - {"kernel"}}
-        is_forward = self.operation not in CONVOLUTION_GRADIENTS
+        is_forward = self.operation not in (*CONVOLUTION_GRADIENTS, "convolve_integer")
         fields["bias"] = is_forward and self._sometimes(choose, "bias", 1 / 2)
         return fields | self._front(choose, options["padding"]) | self.space.fixed
 
@@ -199,6 +218,23 @@ class Generator:
             fields["layout"] = choose([f"N{spatial}C", any_order])
             fields["kernel_layout"] = "".join(shuffled(choose, "OI" + spatial))
         return fields
+
+    def _quantization(self, choose: Choose, fields: Change) -> Change:
+        """Draw the weights' dtype, the zero points in use, and what each channel has its own of."""
+        has_scales = self.operation == "convolve_quantized"
+        zeros = [
+            name for name in ZERO_POINTS[: 2 + has_scales] if self._sometimes(choose, name, 2 / 3)
+        ]
+        is_each = {
+            "w_scale": has_scales and self._sometimes(choose, "per_channel", 1 / 2),
+            "w_zero": "w_zero" in zeros and self._sometimes(choose, "per_channel_zero", 1 / 3),
+        }
+        weights = choose(["int8", fields["dtype"]])
+        return {
+            "weights": weights,
+            "zeros": tuple(zeros),
+            "per_channel": tuple(filter(is_each.get, is_each)),
+        }
 
     def _elementwise(self, choose: Choose) -> Change:
         rank = choose([1, 2, 3, 4])

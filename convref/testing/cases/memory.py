@@ -1,19 +1,24 @@
-"""The ways in which the same values can lie in memory. Every cell around them holds NaN.
+"""The ways in which the same values can lie in memory. Every cell around them is poisoned.
 
-So code that reads past an array's end, or ignores its strides, returns NaN and cannot pass by luck.
+So code that reads past an array's end, or ignores its strides, cannot pass by luck.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from ...dtypes import Array
+from ...dtypes import Array, DType
 
 GUARD = 64  # cells before and after an array
 
 
+def poison(dtype: DType) -> float:
+    """Return what marks a cell that must not be read: NaN, or an integer that is far from 0."""
+    return 0x5B if dtype.kind in "iu" else np.nan
+
+
 def _contiguous(values: Array) -> Array:
-    buffer = np.full(values.size + 2 * GUARD, np.nan, values.dtype)
+    buffer = np.full(values.size + 2 * GUARD, poison(values.dtype), values.dtype)
     array = buffer[GUARD:-GUARD].reshape(values.shape)
     array[...] = values
     return array
@@ -21,14 +26,16 @@ def _contiguous(values: Array) -> Array:
 
 def _strided(values: Array) -> Array:
     *outer, last = values.shape
-    buffer = np.full([length + 1 for length in outer] + [2 * last], np.nan, values.dtype)
+    buffer = np.full(
+        [length + 1 for length in outer] + [2 * last], poison(values.dtype), values.dtype
+    )
     array = buffer[(*[slice(1, None)] * len(outer), slice(None, None, 2))]
     array[...] = values
     return array
 
 
 def _cropped(values: Array) -> Array:
-    buffer = np.full([length + 2 for length in values.shape], np.nan, values.dtype)
+    buffer = np.full([length + 2 for length in values.shape], poison(values.dtype), values.dtype)
     array = buffer[(slice(1, -1),) * values.ndim]
     array[...] = values
     return array
@@ -43,7 +50,7 @@ def _broadcast(values: Array) -> Array:
     """Store equal values once, with strides of zero, as autograd does for the gradient of a sum."""
     if (values != values.flat[0]).any():
         return _read_only(values)
-    buffer = _contiguous(np.full(values.size, np.nan, values.dtype))
+    buffer = _contiguous(np.full(values.size, poison(values.dtype), values.dtype))
     buffer[0] = values.flat[0]
     return np.broadcast_to(buffer[:1], values.shape)
 

@@ -58,6 +58,20 @@ LONG_SUM_CASE = Case(channels=512, filters=3, size=(3, 4), kernel=(3, 3))
 TILED = Case(batch=2, channels=17, filters=19, size=(4, 27), kernel=(3, 3))
 
 
+# Sums that are short, and so small: many of them scale to a tie.
+FEW_TERMS = Case(channels=3, filters=4, size=(6, 8), kernel=(1, 1))
+
+
+def deep(ndim: int) -> dict[str, Case]:
+    """Return cases whose sums span several blocks of 32 or 64 channels, filters or samples."""
+    cases = {
+        "deep_pointwise": Case(batch=2, channels=192, filters=130, size=(2, 3), kernel=(1, 1)),
+        "deep_three_by_three": Case(channels=66, filters=66, size=(4, 5), kernel=(3, 3)),
+        "deep_batch": Case(batch=66, channels=2, filters=3, size=(3, 4), kernel=(2, 2)),
+    }
+    return {name: case.with_rank(ndim) for name, case in cases.items()}
+
+
 def large(ndim: int) -> dict[str, Case]:
     """Return cases big enough to be split among threads, and into chunks or bands."""
 

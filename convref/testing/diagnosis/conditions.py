@@ -109,8 +109,9 @@ def _shared(cases: Sequence[Case], tests: Sequence[str]) -> Iterator[Condition]:
         values = table.column(name)
         least, most, divisor = int(values.min()), int(values.max()), int(np.gcd.reduce(values))
         tried = [(">", least - 1), ("=", least), ("<", most + 1)]
-        tried += [("is a multiple of", each) for each in (*TILES, divisor) if each > 1]
-        tried += [("is not a multiple of", each) for each in TILES]
+        if "padding" not in name:  # where 0, a multiple of everything, would be the only evidence
+            tried += [("is a multiple of", each) for each in (*TILES, divisor) if each > 1]
+            tried += [("is not a multiple of", each) for each in TILES]
         for test, number in tried:
             if test in tests and TESTS[test](values, number).all():
                 yield Condition(name, test, number)
@@ -134,6 +135,13 @@ def _cover(candidates: list[Condition], bad: Table, good: Table) -> list[Conditi
         kept = in_bad[chosen].all(axis=0).sum()
         precision = np.maximum(failures, 1) / (np.maximum(failures, 1) + passes)
         best = int(np.argmax(failures * np.log(precision * (kept + before) / kept)))
+        # An earlier one is plainer, and a few passes more may be chance.
+        best = int(
+            np.argmax(
+                (failures >= failures[best])
+                & (passes <= passes[best] + SUPPORT_SHARE * min(before - passes[best], kept) / 2)
+            )
+        )
         if before - passes[best] < _support(bad) or precision[best] <= kept / (kept + before):
             break
         chosen.append(best)

@@ -11,12 +11,14 @@ from ..cases.features import FEATURES, features_of
 from ..cases.space import Change
 from ..expectations.bounds import ELEMENTWISE_BOUNDS
 from ..expectations.elementwise import operand_names
+from ..running.calibration import Calibration
 from ..running.outcome import Outcome
 from ..running.suite import Check
 from ..settings import Settings
 from .trials import Run
 
 NEARLY_ALL = 0.9
+INHERITED = ("wrt", "accuracy", "accumulate", "multiply", "weights", "rounding")
 BUILT_IN: list[Change] = [
     {"padding": 1},
     {"padding": "same"},
@@ -25,11 +27,19 @@ BUILT_IN: list[Change] = [
 ]
 
 
-def hints(adapter: Adapter, run: Run, outcomes: Sequence[Outcome]) -> Iterator[str]:
+def hints(
+    adapter: Adapter, run: Run, outcomes: Sequence[Outcome], found: Calibration | None
+) -> Iterator[str]:
     """Say which features fail as a whole, or which keyword would make the code right."""
     judged = [each for each in outcomes if each.skipped is None]
     if not any(each.faults for each in judged):
         return
+    required = adapter.settings.rounding
+    if found and found.fits and required not in (None, found.rounding):
+        yield f"The code rounds as {found.rounding} does, and rounding={required!r} was required."
+        return
+    if found and found.fits is False and not required:
+        yield f"No known rounding gives every output. It is held to {found.rounding}, the nearest."
     first = [each for each in judged if each.check.case.operation == judged[0].check.case.operation]
     if (
         not adapter.is_backend
@@ -125,7 +135,8 @@ def _alternatives(settings: Settings, like: Case) -> Iterator[Change]:
         )
         return
     suffix = "_gradient" if like.gradients else ""
-    yield {"op": ("convolve" if like.is_transposed else "convolve_transpose") + suffix}
+    if not like.is_quantized:
+        yield {"op": ("convolve" if like.is_transposed else "convolve_transpose") + suffix}
     yield from ({"ndim": rank} for rank in (1, 2, 3))
     spatial = "DHW"[-settings.ndim :]
     for kernel_layout in (f"{spatial}IO", f"O{spatial}I", f"OI{spatial}"):
@@ -142,7 +153,9 @@ def _examples(settings: Settings, like: Case) -> list[Case]:
     dtype = like.dtype if like.dtype in (settings.dtype or DTYPES) else settings.dtype[0]
     if not like.is_convolution:
         return [Case(operation, "reals", dtype, size=(3, n)) for n in (5, 8)]
-    layer = partial(Case, operation, dtype=dtype, wrt=like.wrt, accuracy=like.accuracy)
+    layer = partial(
+        Case, operation, dtype=dtype, **{name: getattr(like, name) for name in INHERITED}
+    )
     examples = [
         layer(batch=2, channels=3, filters=5, size=(7, 9), kernel=(2, 4)),
         layer(channels=4, filters=4, size=(6, 6), kernel=(3, 3)),

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ...dtypes import compute_dtype
 from ..adapters.adapter import Adapter, CallFailed
 from ..adapters.functions import FunctionAdapter
-from ..cases.case import EXACT_DATA, Case
+from ..cases.case import EXACT_DATA, LARGE_INTEGERS, QUANTIZED, Case
 from ..cases.data import operands
 from ..expectations.elementwise import activate
 from ..expectations.expectation import BoundTooWideError, Expectation
+from ..expectations.formats import NARROW_FLOATS, holds_numbers
 from ..mistakes import MISTAKES, Mistake
-from ..running.judging import expect_case, mismatches
+from ..running.judging import expect_case, mismatches, requantized
 from ..running.outcome import guarded, quietly
 from ..settings import Settings
 from .finding import RESULTS, Finding
@@ -41,15 +44,18 @@ def name_mistake(
     is_of_results = finding.symptoms <= {*RESULTS, "dtype", "exception"}
     if not is_of_results or finding.smallest.check.rule != "agrees" or smallest.prepared:
         return None
-    others = [replace(each, wrt=smallest.wrt) for each in others]
-    suspects = {
-        mistake.name: _adapted(mistake) for mistake in MISTAKES.values() if mistake.nameable
-    }
-    suspects = {
-        name: suspect
-        for name, suspect in suspects.items()
-        if smallest.operation in suspect.keywords and suspect.can_take(_plain(smallest))
-    }
+    others = [replace(each, wrt=smallest.wrt, rounding=smallest.rounding) for each in others]
+    name = _matching_mistake(adapter, smallest, failing, others, dtypes)
+    if name is None and _sums_in_a_narrow_format(adapter, smallest, failing):
+        name = "narrow_accumulator"
+    return MISTAKES[name] if name else None
+
+
+def _matching_mistake(
+    adapter: Adapter, smallest: Case, failing: Sequence[Case], others: Sequence[Case], dtypes: bool
+) -> str | None:
+    adapted = (each for each in MISTAKES.values() if each.nameable and _is_for(each, smallest))
+    suspects = {each.name: _adapted(each, smallest) for each in adapted}
     limit = max(LARGEST_CASE, 4 * smallest.work)
     richer = _spread(_exact(failing) or failing, limit) + _spread(_exact(others), LARGEST_CASE)
     cases = dict.fromkeys([smallest, *richer])
@@ -72,7 +78,7 @@ def name_mistake(
         is_wrong = actual is not None and bool(mismatches(expected, actual))
         for name, suspect in list(suspects.items()):
             try:
-                theirs = _dressed(_results(suspect, _plain(case)), case)
+                theirs = _results_of_suspect(suspect, case)
             except NotImplementedError:
                 continue
             if _all_alike(expected, actual, theirs, dtypes):
@@ -80,22 +86,54 @@ def name_mistake(
             else:
                 del suspects[name]
     named = [name for name in suspects if wrong_matches[name] >= WRONG_MATCHES]
-    return MISTAKES[named[0]] if len(named) == 1 else None
+    return named[0] if len(named) == 1 else None
 
 
-def _adapted(mistake: Mistake) -> Adapter:
-    return FunctionAdapter(mistake.function, Settings(gradient=mistake.gradient, op=mistake.op))
+def _sums_in_a_narrow_format(adapter: Adapter, smallest: Case, failing: Sequence[Case]) -> bool:
+    """Whether the fault needs a sum, and is gone on sums that the operands' format holds exactly.
+
+    No one mistake could match here, since the result depends on the order of the terms.
+    """
+    is_strict = smallest.dtype in NARROW_FLOATS and smallest.accumulate == "float32"
+    if not is_strict or not smallest.is_convolution or smallest.longest_sum == 1:
+        return False
+    for case in [smallest, *_spread(failing, LARGEST_CASE)]:
+        relaxed = replace(case, data="integers", accumulate=smallest.dtype)
+        try:
+            results = _results(adapter, relaxed)
+        except (NotImplementedError, CallFailed):
+            return False
+        if results is None or mismatches(expect_case(relaxed), results):
+            return False
+    # A wrong value that is far off has another cause, such as the memory order or a NaN.
+    return smallest.data in (*LARGE_INTEGERS, "integers", "reals", "constant")
 
 
-def _plain(case: Case) -> Case:
-    """Return a case as the gallery takes it: channels first."""
-    return replace(case, layout=None, kernel_layout=None)
+def _is_for(mistake: Mistake, case: Case) -> bool:
+    if case.operation == "convolve_quantized":
+        return mistake.op in QUANTIZED
+    return case.operation in (mistake.op, mistake.gradient and f"{mistake.op}_gradient")
 
 
-def _dressed(results: Results | None, case: Case) -> Results | None:
-    """Give the results for `_plain(case)` the case's layouts, and apply its activation."""
+def _adapted(mistake: Mistake, case: Case) -> Adapter:
+    function = mistake.function
+    if mistake.op == "convolve_quantized":
+        function = partial(function, rounding=case.rounding)
+    return FunctionAdapter(function, Settings(gradient=mistake.gradient, op=mistake.op))
+
+
+def _results_of_suspect(suspect: Adapter, case: Case) -> Results | None:
+    """Call a mistake as the gallery takes it, and then finish the case's operation."""
+    plain = replace(case, layout=None, kernel_layout=None)
+    gives_sums = case.operation not in suspect.keywords
+    results = _results(
+        suspect, replace(plain, operation="convolve_integer", bias=False) if gives_sums else plain
+    )
     if results is None or not case.is_convolution:
         return results
+    if gives_sums:
+        bias = operands(plain).get("bias", np.zeros(1, np.int32))
+        results = (requantized(plain, results[0] + bias.reshape(-1, *[1] * len(case.size))),)
     x_order, w_order = case.orders
     orders = {"y": x_order, "dx": x_order, "dw": w_order}
     named = zip(case.gradients or ["y"], results)
@@ -111,9 +149,9 @@ def _exact(cases: Sequence[Case]) -> list[Case]:
 
 
 def _spread(cases: Sequence[Case], limit: int) -> list[Case]:
-    """Pick evenly among the cases of at most `limit` terms, each in one dtype."""
-    usable = {replace(case, dtype="float32"): case for case in cases if case.work <= limit}
-    return list(usable.values())[:: max(len(usable) // CASES_OF_EACH_KIND, 1)]
+    """Pick evenly among the cases of at most `limit` terms."""
+    usable = [case for case in cases if case.work <= limit]
+    return usable[:: max(len(usable) // CASES_OF_EACH_KIND, 1)]
 
 
 def _results(adapter: Adapter, case: Case) -> Results | None:
@@ -139,12 +177,14 @@ def _all_alike(
 
 @np.errstate(all="ignore")
 def _alike(expected: Expectation, ours: Any, theirs: Any, dtypes: bool) -> bool:
-    if ours.shape != theirs.shape or ours.dtype.kind not in "biuf":
+    if ours.shape != theirs.shape or not holds_numbers(ours.dtype):
         return False
     if dtypes and ours.dtype != theirs.dtype:
         return False
     if expected.compare(ours).passed and expected.compare(theirs).passed:
         return True  # right results may still differ, as in how far a NaN spreads
     allowed = 2 * expected.allowed if ours.shape == expected.allowed.shape else 0
-    relative = ULPS * float(np.finfo(expected.dtype).eps)
+    is_integer = expected.dtype.kind in "iu"
+    relative = 0 if is_integer else ULPS * float(np.finfo(compute_dtype(expected.dtype)).eps)
+    ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
     return bool(np.isclose(ours, theirs, relative, allowed, equal_nan=True).all())

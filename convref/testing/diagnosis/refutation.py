@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from itertools import chain
 
-from ..cases.case import WIDE_DATA, Case
+from ..cases.case import LARGE_INTEGERS, Case
 from ..cases.classes import seeded_choice
 from ..cases.generated import MOST_TERMS
 from ..running.outcome import Outcome
@@ -18,7 +18,7 @@ NEAR_MISSES = 12  # that a condition needs, where the conditions do not explain 
 OTHER_CALLS = 60  # that break none, to show whether the conditions are enough
 MOST_PASSES = 600  # of the run's own, which say less than near misses do
 # On other data, such as zeros or a constant, wrong code often passes.
-TELLING_DATA = ("integers", *WIDE_DATA, "reals")
+TELLING_DATA = ("integers", "full_range", *LARGE_INTEGERS, "reals")
 
 
 class Evidence:

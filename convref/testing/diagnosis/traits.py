@@ -9,8 +9,9 @@ from operator import ge, gt, mod, sub
 
 from ...front.options import parse_padding, per_axis, resolve_padding
 from ...geometry import Pads, window_size
-from ..cases.case import INTEGER_DATA, PROBE_DATA, Case, collapse
+from ..cases.case import INTEGER_DATA, PROBE_DATA, QUANTIZED_DATA, Case, collapse
 from ..cases.features import NON_FINITE_DATA, ODD_BYTES, READ_ONLY
+from ..expectations.formats import NARROW_FLOATS
 
 MEMORY_WORDS = {
     "fortran": "in Fortran order",
@@ -32,11 +33,17 @@ def causes(case: Case) -> list[str]:
     traits = _convolution_causes(case) if case.is_convolution else _elementwise_causes(case)
     traits |= {
         "the call is prepared": case.prepared,
+        "the weights are uint8": case.weights == "uint8",
+        **{f"{name} is not 0": True for name in case.zeros},
+        **{f"{name} is per channel": True for name in case.per_channel},
+        "the values span the whole range": case.data == "full_range",
         f"the dtype is {case.dtype}": case.dtype != "float32",
         "an input holds NaN or infinity": case.data in NON_FINITE_DATA,
         "the weights hold NaN": case.data == "nan_weights",
         "an input holds infinity": case.data == "infinity",
-        "the values are not small integers": case.data not in INTEGER_DATA,
+        "the values are not small integers": case.data not in (*INTEGER_DATA, *QUANTIZED_DATA),
+        "the scale is not 1": case.data in QUANTIZED_DATA
+        and case.operation == "convolve_quantized",
         "the values are tiny": case.data == "small",
         "the values are huge": case.data == "large",
         "the values are of extreme sizes": case.data in ("small", "large", "range"),
@@ -49,6 +56,8 @@ def traits(case: Case) -> list[str]:
     """Return all that is true of a case: its causes, and the defaults and ties of its sizes."""
     found = {
         "the dtype is float32": case.dtype == "float32",
+        "the dtype is a narrow float": case.dtype in NARROW_FLOATS,
+        "the weights are int8": case.is_quantized and case.weights == "int8",
         "the values are huge or not finite": case.data in ("large", "range", *NON_FINITE_DATA),
         "an input holds zeros": case.data in ("zeros", "range", *NON_FINITE_DATA, *PROBE_DATA),
     }

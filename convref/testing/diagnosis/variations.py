@@ -15,7 +15,9 @@ Numbers = dict[tuple[str, int], int]  # by field and axis
 # Fields that make sense only together.
 BORROWED = [
     ("data",),
-    ("dtype",),
+    ("dtype", "weights"),
+    ("zeros", "per_channel"),
+    ("per_channel", "zeros"),
     ("memory",),
     ("bias",),
     ("padding",),
@@ -32,7 +34,7 @@ def complexity(case: Case) -> tuple[int, ...]:
     options = (case.stride, case.padding, case.dilation, case.output_padding, case.groups)
     memory = [list(MEMORY_ORDERS).index(order) for order in case.memory_orders]
     return (
-        len(causes(case)),
+        len(causes(case)) + (case.dtype == "uint8"),
         case.axis != -1,
         (DATA.index(case.data) + sum(memory)) * 2 + isinstance(case.memory, tuple),
         sum(_total(option, len(case.size)) for option in options),
@@ -127,7 +129,20 @@ def simplifications(case: Case) -> Iterator[Change]:
     )
     if case.data not in INTEGER_DATA and not case.data.startswith("probe"):
         yield {"data": "reals"}
-    yield from ({"data": "zeros"}, {"data": "nan"})
+    yield from (
+        {"data": "zeros"},
+        {"data": "nan"},
+        {"data": "ties"},
+        {"weights": "int8"},
+        {"dtype": "int8"},
+    )
+    for name in (*case.per_channel, *case.zeros):
+        per_channel = tuple(each for each in case.per_channel if each != name)
+        yield {"per_channel": per_channel}
+        yield {
+            "per_channel": per_channel,
+            "zeros": tuple(each for each in case.zeros if each != name),
+        }
     for place, order in enumerate(case.memory_orders):
         for simpler in MEMORY_ORDERS if order != "contiguous" else ():
             yield {"memory": collapse(_with_entry(case.memory_orders, place, simpler))}

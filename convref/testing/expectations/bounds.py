@@ -11,9 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...dtypes import Array, DType, compute_dtype
+from .formats import TF32_BITS, Arithmetic, finfo
 
 # Naive rounds each product and then an exact sum, or calls the C library once or twice.
 NAIVE_ROUNDINGS = 4
+
+# Of a product whose two factors are rounded to TF32, or truncated, as tensor cores do.
+TF32_ERROR = (1 + 2.0 ** (1 - TF32_BITS)) ** 2 - 1
 
 ACCURACIES = ("componentwise", "normwise")
 # What a transform may add to a sum's own roundings. It is measured: see docs/reference/bounds.md.
@@ -23,44 +27,47 @@ TRANSFORM_ROUNDINGS = 512
 class Bound(NamedTuple):
     """The three factors of a bound. Each is a number or has one value per entry.
 
-    `flushes` counts the places where a subnormal number may be flushed to zero.
+    `flushes` counts the places where a subnormal number may be flushed to zero. `sums` is the
+    format in which the roundings happen, if not the one that kernels compute in.
     """
 
     roundings: Array | float
     scale: Array
     flushes: Array | float = 1
+    sums: DType | None = None
 
 
 def unit_roundoff(dtype: DType | type[np.floating]) -> float:
     """Return the largest relative error of one rounding."""
-    return float(np.finfo(dtype).eps) / 2
+    return float(finfo(np.dtype(dtype)).eps) / 2
 
 
 def allowed_error(bound: Bound, expected: Array, dtype: DType, *, by_naive: bool) -> Array:
     """Return the error allowed to a result of this dtype, the oracle's own included."""
-    compute = compute_dtype(dtype)
+    compute = compute_dtype(dtype) if bound.sums is None else bound.sums
     oracle = np.minimum(bound.roundings, NAIVE_ROUNDINGS) if by_naive else bound.roundings
     relative = bound.roundings * unit_roundoff(compute) + oracle * unit_roundoff(np.float64)
-    allowed: Array = relative * bound.scale + bound.flushes * float(np.finfo(compute).tiny)
+    allowed: Array = relative * bound.scale + bound.flushes * float(finfo(compute).tiny)
     if dtype != compute:
         last_rounding = unit_roundoff(dtype) * (np.abs(expected) + allowed)
-        allowed = allowed + np.maximum(last_rounding, float(np.finfo(dtype).smallest_subnormal) / 2)
+        allowed = allowed + np.maximum(last_rounding, float(finfo(dtype).smallest_subnormal) / 2)
     return allowed
 
 
 def is_significant(bound: Bound, expected: Array, dtype: DType) -> Array:
     """Return where a value is finite, and further from zero than a few roundings could take it."""
-    few = bound._replace(roundings=np.minimum(bound.roundings, NAIVE_ROUNDINGS))
+    few = bound._replace(roundings=np.minimum(bound.roundings, NAIVE_ROUNDINGS), sums=None)
     is_large = np.abs(expected) > allowed_error(few, expected, dtype, by_naive=True)
     return np.asarray(is_large & np.isfinite(expected))
 
 
-def sum_bound(terms: int, magnitude: Array) -> Bound:
+def sum_bound(terms: int, magnitude: Array, arithmetic: Arithmetic) -> Bound:
     """Bound a sum of products in any order, where `magnitude` is the sum of their sizes.
 
     The factor is `n`, not `√n`: on constant data the roundings all lean one way.
     """
-    return Bound(terms + 2, magnitude, flushes=terms)
+    cuts = TF32_ERROR / unit_roundoff(arithmetic.sums) if arithmetic.cuts_factors else 0
+    return Bound(terms + 2 + cuts, magnitude, terms, arithmetic.sums)
 
 
 def norm_bound(terms: int, scale: Array) -> Bound:

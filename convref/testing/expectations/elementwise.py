@@ -58,7 +58,7 @@ def expect_elementwise(operation: str, *operands: ArrayLike, axis: int = -1) -> 
         start = perf_counter()
         values[block] = getattr(naive(), operation)(*wide)
         seconds += perf_counter() - start
-        right = values[block]
+        right = values[block].astype(np.float64)
         if make_bound:
             bound = make_bound(right, *wide)
             error = allowed_error(bound, right, dtype, by_naive=True)

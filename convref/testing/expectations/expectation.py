@@ -8,6 +8,7 @@ import numpy as np
 from ...dtypes import Array, DType
 from ...geometry import Shape, slices
 from .bounds import Bound, allowed_error, check_accuracy
+from .formats import finfo, holds_numbers
 from .oracle import untracked
 
 BLOCK = 2**16  # entries handled at once, so that temporaries stay small on a huge result
@@ -142,9 +143,7 @@ class Expectation:
     @np.errstate(all="ignore")
     def exactly(self) -> "Expectation":
         """Return this with no error allowed, for data on which no correct sum rounds."""
-        values = self.values.astype(
-            self.dtype, order="C"
-        )  # float16 is still rounded once, at the end
+        values = self.values.astype(self.dtype, order="C")  # a narrow float is still rounded once
         nothing = np.broadcast_to(0.0, values.shape)
         return replace(self, values=values, allowed=nothing, is_too_wide=False)
 
@@ -156,7 +155,7 @@ class Expectation:
             ValueError: The result is within its bound, but a result of all zeros would be too.
         """
         result = np.asarray(untracked(result))
-        if result.dtype.kind not in "biuf":
+        if not holds_numbers(result.dtype):
             return self._all_wrong("dtype", self.dtype, result.dtype)
         if result.shape != self.values.shape:
             return self._all_wrong("shape", self.values.shape, result.shape)
@@ -179,8 +178,9 @@ class Expectation:
             if faults.size and first is None:
                 at = faults[0]
                 index = tuple(map(int, np.unravel_index(block.start + at, result.shape)))
-                values = expected.item(at), actual.item(at)
-                first = Mismatch("value", self.name, *values, index, allowed.item(at))
+                is_whole = self.dtype.kind in "iu" and result.dtype.kind in "iu"
+                values = [(int if is_whole else float)(each[at]) for each in (expected, actual)]
+                first = Mismatch("value", self.name, values[0], values[1], index, allowed.item(at))
         if first is None and result.dtype != self.dtype:
             return self._all_wrong("dtype", self.dtype, result.dtype)
         if first is None:
@@ -194,13 +194,13 @@ class Expectation:
         rejects_zeros = any((np.isfinite(v) & (abs(v) > most)).any() for v, most in pairs)
         if (self.is_zero or rejects_zeros) and not self.is_too_wide:
             return
-        advice = ["use float64"] if self.dtype != np.float64 else []
+        advice = ["use float64"] if self.dtype == np.float32 else []
         if self.name in ("dw", "db"):
             advice.append("compute it from convref.testing.sparse_dy(dy)")
         else:
             advice.append("use shorter sums, or values of more even sizes")
         raise BoundTooWideError(
-            f"{self.name} cannot be judged: rounding in {self.dtype} may be off by "
+            f"{self.name} cannot be judged: rounding may be off by "
             f"{np.nanmax(allowed):.3g} here, so even zeros would pass; {', or '.join(advice)}"
         )
 
@@ -211,10 +211,12 @@ class Expectation:
         shares: Array = np.where(actual == expected, 0, np.abs(actual - expected) / allowed)
         if np.isfinite(shares).all():
             return shares
+        if self.dtype.kind in "iu":
+            return np.where(shares == 0, 0, np.inf)
         lost = np.isnan(actual) if self.nan_rule == "nan" else ~np.isfinite(actual)
         right = np.isnan(expected) & lost
         if self.nan_rule == "spreads":
             right |= np.isnan(actual)
-        may_overflow = np.abs(expected) + allowed > np.finfo(self.dtype).max
+        may_overflow = np.abs(expected) + allowed > float(finfo(self.dtype).max)
         right |= may_overflow & (actual == np.sign(expected) * np.inf)
         return np.where(right, 0, np.where(np.isnan(shares), np.inf, shares))

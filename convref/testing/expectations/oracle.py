@@ -8,7 +8,9 @@ from ...dtypes import Array, DType, compute_dtype
 from ...front.arrays import Arrays
 from ...front.convolution import CheckedCall
 from ...front.options import FrozenOptions
+from ...front.plan import Plan
 from ...registry import get_backend
+from .formats import dtype_named, from_tensor, widened
 
 ORACLE = "naive"
 ARRAYS = Arrays()
@@ -33,19 +35,33 @@ def naive() -> Oracle:
 
 
 def untracked(value: Any) -> Any:
-    """Return a PyTorch tensor's values, wherever it lies and whether or not it needs a gradient."""
-    return value.numpy(force=True) if hasattr(value, "requires_grad") else value
+    """Return a PyTorch tensor as a NumPy array, and anything else as it is."""
+    return from_tensor(value) if hasattr(value, "requires_grad") else value
 
 
-def checked_call(options: FrozenOptions, **values: Any) -> CheckedCall:
-    """Check a convolution's arguments as a backend would."""
-    return CheckedCall(
-        ARRAYS, False, options, **{name: untracked(each) for name, each in values.items()}
-    )
+def checked_call(options: FrozenOptions, **values: Any) -> tuple[Plan, list[Array], DType]:
+    """Check a convolution's arguments as a backend would.
+
+    Returns:
+        The plan, the operands as kernels get them, and the result's dtype.
+    """
+    values, is_bfloat16 = _for_the_front(values)
+    call = CheckedCall(ARRAYS, False, options, **values)
+    dtype = dtype_named("bfloat16") if is_bfloat16 else call.dtype
+    return call.plan, list(map(call.array, call.operands)), dtype
 
 
 def kernel_values(**values: Any) -> tuple[list[Array], DType]:
     """Return elementwise operands, rounded as kernels get them; and the result's dtype."""
-    operands = [ARRAYS.operand(name, untracked(value)) for name, value in values.items()]
-    dtype = ARRAYS.result_dtype(*operands)
+    values, is_bfloat16 = _for_the_front(values)
+    operands = [ARRAYS.operand(name, value) for name, value in values.items()]
+    dtype = dtype_named("bfloat16") if is_bfloat16 else ARRAYS.result_dtype(*operands)
     return [ARRAYS.contiguous(each.array, compute_dtype(dtype)) for each in operands], dtype
+
+
+def _for_the_front(values: dict[str, Any]) -> tuple[dict[str, Any], bool]:
+    """Widen any bfloat16, which no backend takes, and say whether all the arrays were that."""
+    values = {name: untracked(each) for name, each in values.items()}
+    dtypes = {name: str(each.dtype) for name, each in values.items() if hasattr(each, "dtype")}
+    wide = {name: widened(values[name]) for name in dtypes if dtypes[name] == "bfloat16"}
+    return values | wide, 0 < len(wide) == len(dtypes)

@@ -26,6 +26,7 @@ from ...geometry import Geometry, Shape, ceil_div, repeated_cells, slices
 from . import columns, norms, taps
 from .bounds import Bound, allowed_error, is_significant, sum_bound
 from .expectation import BLOCK, Expectation, NaiveWork
+from .formats import NARROW_FLOATS, Arithmetic, finfo
 from .oracle import ARRAYS, checked_call, naive
 from .sampling import DEFAULT_BUDGET, ENTRY_COST, LONG_SUM, sample_indices
 
@@ -63,6 +64,8 @@ def expect_convolution(
     *,
     transposed: bool = False,
     output_padding: PerAxis = 0,
+    accumulate: str = "float32",
+    multiply: str | None = None,
     budget: int = DEFAULT_BUDGET,
     seed: int = 0,
     **options: Unpack[Options],
@@ -81,13 +84,15 @@ def expect_convolution(
         bias: One value per output channel.
         transposed: Whether the operation is `convolve_transpose`, with `output_padding`.
         output_padding: As for `convolve_transpose`.
+        accumulate: The narrowest format allowed for sums: also `"float16"` or `"bfloat16"`.
+        multiply: `"tf32"` to allow that for the factors of float32 products.
         budget: About how many terms `naive` may sum. A larger job is sampled, corners first.
         seed: Chooses the sample.
     """
     frozen = freeze_options(options, transposed=transposed, output_padding=output_padding)
-    call = checked_call(frozen, x=x, w=w, bias=bias)
-    operands = list(map(call.array, call.operands))
-    expectation = _expect("y", _sums("y", call.plan, operands), call.dtype, budget, seed)
+    plan, operands, dtype = checked_call(frozen, x=x, w=w, bias=bias)
+    arithmetic = Arithmetic(dtype, accumulate, multiply)
+    expectation = _expect("y", _sums("y", plan, operands), arithmetic, budget, seed)
     # With finite weights, a NaN in x reaches only the outputs that have a tap on it.
     finite_weights = not transposed and np.isfinite(operands[1]).all()
     return replace(expectation, nan_rule="non-finite") if finite_weights else expectation
@@ -101,6 +106,8 @@ def expect_gradients(
     transposed: bool = False,
     output_padding: PerAxis = 0,
     wrt: str | Iterable[str] = GRADIENT_NAMES,
+    accumulate: str = "float32",
+    multiply: str | None = None,
     budget: int = DEFAULT_BUDGET,
     seed: int = 0,
     **options: Unpack[Options],
@@ -108,17 +115,17 @@ def expect_gradients(
     """Return an `Expectation` for each gradient that `wrt` names, and `None` for the others.
 
     They are those of `convolve_gradient` or, if `transposed`, of `convolve_transpose_gradient`.
-    `budget` and `seed` are as for `expect_convolution`.
+    The other keywords are as for `expect_convolution`.
 
     >>> dx, dw, db = expect_gradients([[1, 2, 3]], [[[1, 10]]], [[1, 1]])
     >>> dw.values
     array([[[3., 5.]]])
     """
     frozen = freeze_options(options, transposed=transposed, output_padding=output_padding)
-    call = checked_call(frozen, x=x, w=w, dy=dy)
-    operands, wanted = list(map(call.array, call.operands)), wanted_gradients(wrt)
+    plan, operands, dtype = checked_call(frozen, x=x, w=w, dy=dy)
+    arithmetic, wanted = Arithmetic(dtype, accumulate, multiply), wanted_gradients(wrt)
     return Gradients._make(
-        _expect(result, _sums(result, call.plan, operands), call.dtype, budget, seed)
+        _expect(result, _sums(result, plan, operands), arithmetic, budget, seed)
         if name in wanted
         else None
         for name, result in zip(GRADIENT_NAMES, Gradients._fields)
@@ -141,7 +148,9 @@ def expect_integers(
 
 
 @np.errstate(all="ignore")
-def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expectation:
+def _expect(name: str, sums: Sums, arithmetic: Arithmetic, budget: int, seed: int) -> Expectation:
+    dtype = arithmetic.dtype
+
     def sum_terms(change: Callable[[Array], Array], operands: list[Array]) -> Array:
         result = sums.whole(*[change(array).astype(np.float64, copy=False) for array in operands])
         return np.ascontiguousarray(sums.order.to_caller(result))
@@ -173,10 +182,11 @@ def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expe
 
     allowed, is_zero = np.empty(values.shape, compute_dtype(dtype)), True
     for block in slices(values.size, BLOCK):
-        bound = sum_bound(sums.terms, magnitude.reshape(-1)[block])
+        bound = sum_bound(sums.terms, magnitude.reshape(-1)[block], arithmetic)
         right = values.reshape(-1)[block]
         allowed.reshape(-1)[block] = allowed_error(bound, right, dtype, by_naive=by_naive)
         is_zero = is_zero and not is_significant(bound, right, dtype).any()
+    is_long = sums.terms > LONG_SUM or arithmetic.sums.name in NARROW_FLOATS
     return Expectation(
         name,
         values,
@@ -184,9 +194,9 @@ def _expect(name: str, sums: Sums, dtype: DType, budget: int, seed: int) -> Expe
         dtype,
         work,
         is_zero,
-        is_too_wide=sums.terms > LONG_SUM and _is_too_wide(sums, values, magnitude, allowed, dtype),
+        is_too_wide=is_long and _is_too_wide(sums, values, magnitude, allowed, arithmetic),
         nan_rule="non-finite" if non_finite is None else "spreads",
-        overflows=_overflows(values, magnitude, allowed),
+        overflows=_overflows(values, magnitude, allowed, arithmetic.sums),
         norm=_norm(sums, operands) if values.size else None,
     )
 
@@ -196,17 +206,23 @@ def _norm(sums: Sums, operands: list[Array]) -> Bound | None:
     return bound and bound._replace(scale=sums.order.to_caller(bound.scale))
 
 
-def _is_too_wide(sums: Sums, values: Array, magnitude: Array, allowed: Array, dtype: DType) -> bool:
+def _is_too_wide(
+    sums: Sums, values: Array, magnitude: Array, allowed: Array, arithmetic: Arithmetic
+) -> bool:
     """Whether most of the sums that are not zero lie within their bound of zero, bias aside."""
     for bias in sums.operands[2:]:
         values = sums.order.to_caller(_with_bias(sums.order.to_kernel(values.copy()), -bias))
-    significant = is_significant(sum_bound(sums.terms, magnitude), values, dtype)
+    significant = is_significant(
+        sum_bound(sums.terms, magnitude, arithmetic), values, arithmetic.dtype
+    )
     return bool(2 * (significant & (abs(values) <= allowed)).sum() > significant.sum())
 
 
-def _overflows(values: Array, magnitude: Array, allowed: Array) -> tuple[Array, Array] | None:
+def _overflows(
+    values: Array, magnitude: Array, allowed: Array, sums: DType
+) -> tuple[Array, Array] | None:
     """Return where the positive terms alone may overflow, and where the negative ones may."""
-    largest = float(np.finfo(allowed.dtype).max)
+    largest = float(finfo(sums).max)
     if magnitude.max(initial=0) + allowed.max(initial=0) <= largest:
         return None
     positive, negative = magnitude / 2 + values / 2, magnitude / 2 - values / 2

@@ -19,6 +19,7 @@ from ..adapters.frameworks import FRAMEWORK_MEMORY
 from ..adapters.loading import LoadingError, load
 from ..cases.case import Case
 from ..expectations.expectation import Mismatch
+from ..expectations.formats import holds_numbers
 from ..running.outcome import Outcome, describe_error, guarded, quietly, run_check
 from ..running.suite import Check
 from ..settings import Settings
@@ -122,7 +123,7 @@ def _plain(result: Any) -> Any:
     if result is None:
         return None
     array = np.asarray(result)
-    if array.dtype.kind not in "biuf":
+    if not holds_numbers(array.dtype):
         raise TypeError(f"the result has dtype {array.dtype}")
     return array
 

@@ -7,10 +7,34 @@ short function over the right convolution in `correct`, and its docstring is the
 'the kernel is flipped'
 """
 
-from . import activations, channels, gradients, indexing, memory, padding, precision, state, tiles
+from . import (
+    activations,
+    channels,
+    gradients,
+    indexing,
+    memory,
+    narrow,
+    padding,
+    precision,
+    quantization,
+    state,
+    tiles,
+)
 from .mistake import Mistake, mistakes_in
 
-THEMES = (indexing, padding, channels, gradients, tiles, memory, state, precision, activations)
+THEMES = (
+    indexing,
+    padding,
+    channels,
+    gradients,
+    tiles,
+    memory,
+    state,
+    precision,
+    narrow,
+    quantization,
+    activations,
+)
 MISTAKES: dict[str, Mistake] = {each.name: each for theme in THEMES for each in mistakes_in(theme)}
 
 __all__ = ["MISTAKES", "THEMES", "Mistake"]

@@ -1,7 +1,8 @@
 """A right convolution at any rank, in small steps, so that a mistake can replace just one."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -9,11 +10,32 @@ from ...dtypes import Array
 from ...front.options import freeze_options
 from ...front.plan import plan_convolution
 from ...geometry import Geometry, Shape
+from ..expectations.formats import NARROW_FLOATS, widened
 
 Triple = tuple[Array, Array, Array]  # dx, dw, db
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def summing_wide(function: Function) -> Function:
+    """Run a function on narrow floats in float32, and round its results once."""
+
+    @wraps(function)
+    def call(*arrays: Any, **options: Any) -> Any:
+        dtype = [*arrays, *options.values()][0].dtype
+        result = function(*map(widened, arrays), **{k: widened(v) for k, v in options.items()})
+        if dtype.name not in NARROW_FLOATS:
+            return result
+        return (
+            tuple(each.astype(dtype) for each in result)
+            if isinstance(result, tuple)
+            else result.astype(dtype)
+        )
+
+    return cast(Function, call)
 
 
 @np.errstate(all="ignore")
+@summing_wide
 def convolve(x: Array, w: Array, bias: Array | None = None, **options: Any) -> Array:
     """Return y (N, O, *output) from x (N, C, *input) and w (O, C / groups, *kernel)."""
     g = describe(x, w, options)
@@ -21,6 +43,7 @@ def convolve(x: Array, w: Array, bias: Array | None = None, **options: Any) -> A
 
 
 @np.errstate(all="ignore")
+@summing_wide
 def gradient(x: Array, w: Array, dy: Array, **options: Any) -> Triple:
     """Return dx, dw and db."""
     g = describe(x, w, options)

@@ -20,7 +20,7 @@ def strides_ignored(x: Array, w: Array, bias: Array | None = None, **options: An
     return convolve(x.ravel(order="K").reshape(x.shape), w, bias, **options)
 
 
-@mistake("the caller's weights are overwritten", nameable=False)
+@mistake("the caller's weights are overwritten", nameable=False, widen=False)
 def weights_packed_in_place(x: Array, w: Array, bias: Array | None = None, **options: Any) -> Array:
     """Packing the weights into the kernel's order, in their own buffer, saves a copy. The result
     is right, and the caller's weights are scrambled for the next call. Pack into scratch memory.
@@ -30,7 +30,7 @@ def weights_packed_in_place(x: Array, w: Array, bias: Array | None = None, **opt
     return convolve(x, np.moveaxis(packed, -1, 0), bias, **options)
 
 
-@mistake("each call returns the same buffer", nameable=False)
+@mistake("each call returns the same buffer", nameable=False, widen=False)
 def result_buffer_reused(x: Array, w: Array, bias: Array | None = None, **options: Any) -> Array:
     """A test that compares at once sees the right values. A caller who keeps the result sees it
     change at the next call. Return fresh memory, or let the caller pass `out=`.
@@ -41,7 +41,9 @@ def result_buffer_reused(x: Array, w: Array, bias: Array | None = None, **option
     return buffer
 
 
-@mistake("the upstream gradient is used as scratch", op="convolve_gradient", nameable=False)
+@mistake(
+    "the upstream gradient is used as scratch", op="convolve_gradient", nameable=False, widen=False
+)
 def upstream_gradient_overwritten(x: Array, w: Array, dy: Array, **options: Any) -> Triple:
     """Summing dy in place looks harmless, since this layer is done with it. But a skip connection
     hands the same dy to two layers. Treat every input as read-only.

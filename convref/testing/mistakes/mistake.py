@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from . import correct
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from .correct import Function
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +49,21 @@ _entered: list[Mistake] = []
 
 
 def mistake(
-    description: str, *, op: str = "convolve", nameable: bool = True, **keywords: Any
+    description: str,
+    *,
+    op: str = "convolve",
+    nameable: bool = True,
+    widen: bool = True,
+    **keywords: Any,
 ) -> Callable[[Function], Function]:
-    """Enter a function that is wrong in the `Backend` method `op`. `keywords` are for `check`."""
+    """Enter a function that is wrong in the operation `op`. `keywords` are for `check`.
+
+    Unless `widen` is false, the function gets narrow floats in float32.
+    """
 
     def enter(function: Function) -> Function:
-        quiet = np.errstate(all="ignore")(function)  # an overflow is to show in the result
+        wide = correct.summing_wide(function) if widen else function
+        quiet = np.errstate(all="ignore")(wide)  # an overflow is to show in the result
         parts: tuple[Any, Any, str] = (quiet, None, op)
         if op == "convolve_gradient":
             parts = (correct.convolve, quiet, "convolve")

@@ -42,7 +42,7 @@ def input_saved_in_float16(x: Array, w: Array, dy: Array, **options: Any) -> Tri
     return gradient(saved.astype(x.dtype), w, dy, **options)
 
 
-@mistake("the result is always float64", nameable=False)
+@mistake("the result is always float64", nameable=False, widen=False)
 def result_widened(x: Array, w: Array, bias: Array | None = None, **options: Any) -> Array:
     """`numpy.zeros` makes float64 unless told otherwise. The values are right, and every later
     layer takes twice the memory. Pass the dtype.

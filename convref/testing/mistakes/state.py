@@ -33,7 +33,7 @@ def filter_gradient_not_cleared(x: Array, w: Array, dy: Array, **options: Any) -
     return dx, total.copy(), db
 
 
-@mistake("packed weights are cached by the array's identity", nameable=False)
+@mistake("packed weights are cached by the array's identity", nameable=False, widen=False)
 def weights_cached_by_identity(
     x: Array, w: Array, bias: Array | None = None, **options: Any
 ) -> Array:

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from ...dtypes import Array
-from ..cases.case import EXACT_DATA, INTEGER_DATA, WIDE_DATA, Case
+from ...quantized import requantize
+from ..cases.case import EXACT_DATA, INTEGER_DATA, LARGE_INTEGERS, QUANTIZED_DATA, Case
 from ..cases.data import operands
+from ..cases.quantization import SCALES, parameters
 from ..expectations.elementwise import activated, expect_elementwise
 from ..expectations.expectation import Expectation, Mismatch
 from ..expectations.sums import expect_convolution, expect_gradients, expect_integers
 
-FINITE_INTEGERS = ("integers", "zeros", *WIDE_DATA)
+FINITE_INTEGERS = ("integers", "zeros", *LARGE_INTEGERS, *QUANTIZED_DATA)
 NAIVE_BUDGET = 600  # terms for each result, since `naive` is slow and there are hundreds
 
 
@@ -58,13 +60,31 @@ def _of_integers(case: Case, arrays: dict[str, Array]) -> list[Expectation]:
         plan = replace(plan, x_order=x_order, w_order=w_order)
         for name in values.keys() - {"bias"}:
             values[name] = (w_order if name == "w" else x_order).to_kernel(values[name])
-    arguments = plan, list(values.values()), np.dtype(case.dtype), case.accuracy
+    if case.is_quantized:
+        given = parameters(case)
+        values["x"] -= given["x_zero"]
+        values["w"] -= np.reshape(given["w_zero"], (-1, *[1] * (len(case.size) + 1)))
+        sums = expect_integers("y", plan, list(values.values()), np.dtype(np.int32), case.accuracy)
+        return [replace(sums, values=requantized(case, sums.values), dtype=case.result_dtype)]
+    arguments = plan, list(values.values()), case.result_dtype, case.accuracy
     return [expect_integers(name, *arguments) for name in case.gradients or ["y"]]
+
+
+def requantized(case: Case, sums: Array) -> Array:
+    """Return an integer operation's result, from its sums in the caller's layout."""
+    if case.operation == "convolve_integer":
+        return sums
+    given = parameters(case)
+    x_scale, w_scale, y_scale = (given[name] for name in SCALES)
+    w_scale = case.orders[0].to_caller(np.reshape(w_scale, (1, -1, *[1] * len(case.size))))
+    return requantize(sums, x_scale, w_scale, y_scale, given["y_zero"], case.dtype, case.rounding)
 
 
 def _of_any_data(case: Case, arrays: dict[str, Array]) -> list[Expectation]:
     keywords: dict[str, Any] = {"transposed": case.is_transposed, "seed": case.seed}
-    keywords.update(case.options, budget=NAIVE_BUDGET)
+    keywords.update(
+        case.options, budget=NAIVE_BUDGET, accumulate=case.accumulate, multiply=case.multiply
+    )
     if case.gradients:
         expectations = filter(None, expect_gradients(*arrays.values(), wrt=case.wrt, **keywords))
         return [_with_bound(case, each) for each in expectations]

@@ -11,6 +11,7 @@ import numpy as np
 from ...dtypes import Array
 from ..cases.case import Case
 from ..cases.data import operands
+from ..cases.memory import poison
 from ..cases.space import OutsideSpaceError, changed
 from ..expectations.expectation import Mismatch
 from .judging import expect_call, expect_case, mismatches
@@ -46,7 +47,7 @@ def results_are_fresh(call: Caller, case: Case) -> list[Mismatch]:
 
     for result in first:
         if isinstance(result, np.ndarray) and result.flags.writeable:
-            result[...] = np.nan  # a caller may do as it likes with what it was given
+            result[...] = poison(result.dtype)  # a caller may do as it likes with what it was given
     faults = mismatches(expect_case(other), second)
     faults = faults or mismatches(expectations, call(case, arrays))
     return _blame("depends on an earlier call", faults)
@@ -115,4 +116,4 @@ def _change(name: str, before: Array, after: Array) -> Mismatch:
     if not (cells := np.argwhere(before.view(bits) != after.view(bits))).size:
         return Mismatch("out of bounds", "the call", "a result", f"wrote outside {name}")
     index = tuple(cells[0].tolist())
-    return Mismatch("input changed", name, before.item(index), after.item(index), index)
+    return Mismatch("input changed", name, float(before[index]), float(after[index]), index)

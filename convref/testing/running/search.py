@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from time import monotonic
 
-from ..cases.case import CONVOLUTION_GRADIENTS, CONVOLUTIONS
+from ..cases.case import ALL_CONVOLUTIONS, CONVOLUTION_GRADIENTS
 from .loops import Loops
 from .outcome import MOST_LOST, Outcome
 from .suite import Check
@@ -59,7 +59,7 @@ class Search:
 
     def _affordable(self) -> Iterator[Check]:
         count = int(min(CASES, (self.max_terms or 10 * CASES) / 10)) * (
-            self.operation in CONVOLUTIONS
+            self.operation in ALL_CONVOLUTIONS
         )
         count //= 2 if self.operation in CONVOLUTION_GRADIENTS else 1
         allowance = max(ALLOWANCE, self.most_terms * LARGEST_CASES / CASES)

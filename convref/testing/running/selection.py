@@ -9,12 +9,30 @@ from typing import Any
 
 from ...front.options import PADDING_MODES
 from ..adapters.adapter import Adapter, operation_keywords
-from ..cases.case import CONVOLUTIONS, DTYPES, WIDE_DATA, Case
-from ..cases.features import DEFAULT_FEATURES, FEATURES, PADDING_FEATURES, features_of
+from ..cases.case import (
+    ALL_CONVOLUTIONS,
+    CANCELLING_DATA,
+    CONVOLUTIONS,
+    DTYPES,
+    LARGE_INTEGERS,
+    QUANTIZED,
+    WIDE_DATA,
+    Case,
+)
+from ..cases.features import (
+    BACKEND_FEATURES,
+    DEFAULT_FEATURES,
+    PADDING_FEATURES,
+    QUANTIZED_FEATURES,
+    features_of,
+)
 from ..cases.generated import Generator
 from ..cases.pinned import EDGE_CASES, TRANSPOSED
 from ..cases.space import Change, changed
+from ..expectations.expectation import BoundTooWideError
+from ..expectations.formats import NARROW_FLOATS
 from ..expectations.sampling import LONG_SUM
+from .judging import FINITE_INTEGERS, expect_case
 from .suite import Check, checks
 
 # The generated cases in the suite. The search, which is on integers alone, has many more.
@@ -34,18 +52,28 @@ class Selection:
         adapter: The code.
         features: Those that the checks may use.
         accuracy: The error model.
+        model: The fields that say to what every convolution is held.
     """
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter, self._settings = adapter, adapter.settings
         settings = adapter.settings
-        usual = set(FEATURES if adapter.is_backend else DEFAULT_FEATURES)
+        usual = set(BACKEND_FEATURES if adapter.is_backend else DEFAULT_FEATURES)
+        if settings.op in QUANTIZED:
+            usual = usual.difference(DTYPES).union(QUANTIZED_FEATURES)
         if settings.dtype:
             usual = usual.difference(DTYPES).union(settings.dtype)
+        wanted = {*usual, *settings.include, *settings.require}
+        self._dtypes = [each for each in DTYPES if each in wanted]
         declared = {*settings.space.choices, *settings.space.fixed}
         declared.update(PADDING_FEATURES if "padding" in declared else ())
-        self.features = usual.union(settings.include, settings.require, declared) - {*settings.skip}
+        self.features = (wanted | declared) - {*settings.skip}
         self.accuracy = settings.accuracy or adapter.accuracy
+        self.model: Change = {
+            "accuracy": self.accuracy,
+            "accumulate": settings.accumulate,
+            "multiply": settings.multiply,
+        }
 
     @cached_property
     def offered(self) -> list[Check]:
@@ -59,9 +87,16 @@ class Selection:
             return None
         if self.accuracy == "normwise" and not has_normwise_bound(case):
             return None
-        if case.is_convolution and case.accuracy != self.accuracy:
-            case = replace(case, accuracy=self.accuracy)
-        return replace(check, case=case) if features_of(case) <= self.features else None
+        if not features_of(case) <= self.features:
+            return None
+        if case.is_convolution and any(getattr(case, k) != v for k, v in self.model.items()):
+            case = changed(case, self.model)
+        is_loose = case and case.accumulate in NARROW_FLOATS and case.data not in FINITE_INTEGERS
+        return (
+            replace(check, case=case)
+            if case and (not is_loose or _has_a_useful_bound(case))
+            else None
+        )
 
     def vary(self, case: Case, change: Change) -> Case | None:
         """Return a selected case with about these changes, if there is one."""
@@ -82,22 +117,29 @@ class Selection:
 
     def generated(self, operation: str, label: str, data: tuple[str, ...]) -> Iterator[Check]:
         """Yield generated checks, without end. Each label has its own."""
-        if operation not in CONVOLUTIONS:
+        settings = self._settings
+        if operation in QUANTIZED:
+            data = ("full_range", "full_range", "full_range", "ties")
+        elif operation not in CONVOLUTIONS:
             data = ("reals",)
-        elif self.accuracy == "normwise" or self._settings.activation in ("tanh", "sigmoid"):
+        elif (
+            self.accuracy == "normwise"
+            or settings.activation in ("tanh", "sigmoid")
+            or settings.accumulate in NARROW_FLOATS
+        ):
             data = tuple(each for each in data if each not in WIDE_DATA)
+        elif self.features & {*NARROW_FLOATS}:  # where wide sums round, and may hide a term
+            data += (*CANCELLING_DATA, "integers") * (len(data) // 2)
         cases = self.generator(operation).cases(f"{label} {operation} {self._settings.seed}", data)
         return (Check(f"{label}_{number}", case) for number, case in enumerate(cases))
 
     def _suite(self, operation: str) -> Iterator[Check]:
         settings, is_backend = self._settings, self.adapter.is_backend
-        usual = DTYPES if is_backend else ("float32", "float64")
-        dtypes = [
-            each for each in DTYPES if each in self.features or each in (settings.dtype or usual)
-        ]
-        suite = list(checks([operation], ndim=settings.ndim, dtypes=dtypes, seed=settings.seed))
+        suite = list(
+            checks([operation], ndim=settings.ndim, dtypes=self._dtypes, seed=settings.seed)
+        )
         wants_front = is_backend or {"layout", "padding_mode"} & self.features
-        if wants_front and operation in CONVOLUTIONS and settings.ndim <= 4:  # axes with letters
+        if wants_front and operation in ALL_CONVOLUTIONS and settings.ndim <= 4:  # with letters
             suite += list(_front_checks(suite, settings.ndim))
         if is_backend and operation in ("convolve", "convolve_gradient"):
             small = [check for check in suite if check.case.work <= LARGEST_PREPARED]
@@ -110,7 +152,7 @@ class Selection:
             if case and case.work <= max(check.case.work, most_terms):
                 fitted.setdefault((case, check.rule), replace(check, case=case))
         yield from fitted.values()
-        count = GENERATED_CONVOLUTIONS if operation in CONVOLUTIONS else GENERATED_ELEMENTWISE
+        count = GENERATED_CONVOLUTIONS if operation in ALL_CONVOLUTIONS else GENERATED_ELEMENTWISE
         generated = islice(self.generated(operation, "generated", SUITE_DATA), count)
         yield from (replace(check, case=judgeable(check.case)) for check in generated)
 
@@ -120,7 +162,17 @@ def has_normwise_bound(case: Case) -> bool:
     terms = 0 if case.gradients else case.channels * prod(case.kernel)
     if case.data == "reals" and case.dtype != "float64":
         return terms <= LONGEST_NORMWISE
-    return case.data not in WIDE_DATA and (terms <= LONG_SUM or case.data != "probe_swapped")
+    return case.data not in LARGE_INTEGERS and (terms <= LONG_SUM or case.data != "probe_swapped")
+
+
+def _has_a_useful_bound(case: Case) -> bool:
+    """Whether zeros would fail. Under a narrow accumulator, that takes a short sum."""
+    try:
+        for expectation in expect_case(case):
+            expectation.check_bound()
+    except BoundTooWideError:
+        return False
+    return True
 
 
 def judgeable(case: Case) -> Case:
@@ -135,7 +187,10 @@ def _front_checks(suite: list[Check], ndim: int) -> Iterator[Check]:
     last: dict[str, Any] = {"layout": f"N{spatial}C", "kernel_layout": f"{spatial}IO"}
     for check in suite:
         case = check.case
-        is_exact = (case.data, case.memory, check.rule) == ("integers", "contiguous", "agrees")
+        is_exact = case.data in ("integers", "full_range") and (case.memory, check.rule) == (
+            "contiguous",
+            "agrees",
+        )
         if not is_exact or check.label not in EDGE_CASES | TRANSPOSED:
             continue
         yield Check(f"{check.label}_in_{last['layout']}", replace(case, **last))

@@ -2,21 +2,32 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any
 
 from ..cases import pinned
 from ..cases.case import (
+    CANCELLING_DATA,
     CONVOLUTION_GRADIENTS,
     CONVOLUTIONS,
     OPERATIONS,
     PROBE_DATA,
+    QUANTIZED,
     TRANSPOSES,
     WIDE_DATA,
+    ZERO_POINTS,
     Case,
 )
 from ..cases.memory import MEMORY_ORDERS
+from ..cases.quantization import TIE_DIVISORS
+from ..cases.space import changed
 from ..expectations.elementwise import ROW_OPERATIONS
 from ..expectations.expectation import Mismatch
+from ..expectations.formats import NARROW_FLOATS
 from .rules import RULES, Caller
+
+ROUNDING_LABEL = "rounding"  # of the checks that tell the known roundings apart
 
 # The edge cases of each kind that tends to have a fast path of its own.
 FAST_PATHS = (
@@ -53,6 +64,11 @@ class Check:
         memory = case.memory if isinstance(case.memory, str) else "+".join(case.memory)
         extras = [word for word in (memory, self.rule) if word not in ("contiguous", "agrees")]
         words = [case.operation, *rank, self.label, case.data, *extras, case.dtype]
+        words += [
+            case.weights,
+            *case.zeros,
+            *[f"{name}s" for name in case.per_channel],
+        ] * case.is_quantized
         return "-".join(["prepared"] * case.prepared + words)
 
     def run(self, call: Caller) -> list[Mismatch]:
@@ -73,13 +89,16 @@ def checks(
     'tanh-one_value-reals-float32'
 
     Args:
-        operations: Names of `Backend` methods.
+        operations: Names of `Backend` methods, or of the integer operations.
         ndim: The number of spatial axes in convolutions.
         dtypes: Every check is made in each of these.
         seed: Chooses the values.
     """
     dtypes = tuple(dtypes)
     for operation in operations:
+        if operation in QUANTIZED:
+            yield from _quantized_checks(operation, ndim, dtypes, seed)
+            continue
         make = _convolution_checks if operation in CONVOLUTIONS else _elementwise_checks
         seen = set()
         for check in make(operation, ndim):
@@ -87,7 +106,13 @@ def checks(
             case = replace(check.case, operation=operation, bias=bias, seed=seed)
             if (case, check.rule) not in seen:
                 seen.add((case, check.rule))
-                yield from (replace(check, case=replace(case, dtype=dtype)) for dtype in dtypes)
+                usable = [
+                    each
+                    for each in dtypes
+                    if each in NARROW_FLOATS or case.data not in CANCELLING_DATA
+                ]
+                cases = (changed(case, {"dtype": dtype}) for dtype in usable)
+                yield from (replace(check, case=each) for each in cases if each)
 
 
 def _convolution_checks(operation: str, ndim: int) -> Iterator[Check]:
@@ -108,8 +133,10 @@ def _convolution_checks(operation: str, ndim: int) -> Iterator[Check]:
     yield from _each({"plain": plain} | with_bias, "small", "large")
     yield from _each({"long_sum": long_sum}, "reals", "constant")
 
-    # 3. Precision probe
+    # 3. The precision of products, and of sums
     yield from _each(special | {"tiled": tiled, "long_sum": long_sum}, *PROBE_DATA)
+
+    yield from _each(special | {"tiled": tiled} | pinned.deep(ndim), *CANCELLING_DATA)
 
     # 4. The calling contract
     yield from _each(special | {"tiled": tiled}, "nan")
@@ -130,6 +157,52 @@ def _convolution_checks(operation: str, ndim: int) -> Iterator[Check]:
         yield from _each(large, "integers")
         yield from _each({"many_samples": large["many_samples"]}, "reals", *WIDE_DATA)
         yield from _each({"big_image": large["big_image"]}, "reals")
+
+
+def _quantized_checks(
+    operation: str, ndim: int, dtypes: Iterable[str], seed: int
+) -> Iterator[Check]:
+    has_scales = operation == "convolve_quantized"
+    shapes = pinned.EDGE_CASES | {"tiled": pinned.TILED, "long_sum": pinned.LONG_SUM_CASE}
+    shapes = {name: case.with_rank(ndim) for name, case in shapes.items()} | pinned.large(ndim)
+    all_zeros = ZERO_POINTS[: 2 + has_scales]
+    # No zero points; symmetric weights, as in TFLite; and all that ONNX allows.
+    schemes = [((), ()), (all_zeros[::2], ("w_scale",) * has_scales), (all_zeros, ())]
+
+    def on_bytes(
+        dtype: str, weights: str, label: str, like: Case, rule: str = "agrees", **given: Any
+    ) -> Check:
+        fields: dict[str, Any] = {
+            "data": "full_range",
+            "seed": seed,
+            "bias": like.bias and has_scales,
+        }
+        fields |= given
+        return Check(
+            label, replace(like, operation=operation, dtype=dtype, weights=weights, **fields), rule
+        )
+
+    for pair in sorted({(dtype, weights) for dtype in dtypes for weights in ("int8", dtype)}):
+        check = partial(on_bytes, *pair)
+        for turn, (label, like) in enumerate(shapes.items()):
+            for zeros, per_channel in schemes if like.work < 10**6 else [schemes[turn % 3]]:
+                yield check(label, like, zeros=zeros, per_channel=per_channel)
+        yield check("plain", shapes["plain"], zeros=("w_zero",), per_channel=("w_zero",))
+        for number, zeros, per_channel in product(
+            range(len(TIE_DIVISORS) * has_scales), [(), ("y_zero",)], [(), ("w_scale",)]
+        ):
+            yield check(
+                f"{ROUNDING_LABEL}_{number}",
+                pinned.FEW_TERMS.with_rank(ndim),
+                data="ties",
+                seed=seed + number,
+                zeros=zeros,
+                per_channel=per_channel,
+            )
+        for each in _contract_checks(
+            "plain", shapes["plain"], [name for name in MEMORY_ORDERS if name != "broadcast"]
+        ):
+            yield check(each.label, each.case, each.rule)
 
 
 def _elementwise_checks(operation: str, ndim: int) -> Iterator[Check]:

@@ -1,0 +1,46 @@
+"""Finds which of the known roundings a quantized convolution follows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ...quantized import ROUNDINGS
+from ..adapters.adapter import Adapter, CallFailed
+from ..cases.data import operands
+from ..expectations.formats import holds_numbers
+from .judging import expect_case
+from .outcome import guarded, quietly
+from .suite import ROUNDING_LABEL, Check
+
+
+class Calibration(NamedTuple):
+    """The rounding nearest to the code's, and whether it fits. That is None if nothing tells."""
+
+    rounding: str
+    fits: bool | None
+
+
+def calibrate(adapter: Adapter, checks: Sequence[Check]) -> Calibration:
+    """Call the code on ties and near ties, and count each rounding's wrong outputs."""
+    wrong, seen = Counter(dict.fromkeys(ROUNDINGS, 0)), 0
+    cases = [check.case for check in checks if check.label.startswith(ROUNDING_LABEL)]
+    for case in cases:
+        try:
+            with quietly():
+                (y,) = guarded(adapter.call)(case, operands(case))
+        except (NotImplementedError, CallFailed) as error:
+            if getattr(error, "kind", None) in ("crash", "timeout"):
+                break
+            continue  # the suite reports it
+        right = {name: expect_case(replace(case, rounding=name))[0] for name in ROUNDINGS}
+        # A result that is off by more than one has something else wrong with it.
+        if (
+            holds_numbers(y.dtype)
+            and y.shape == right[case.rounding].values.shape
+            and (abs(right[case.rounding].values - y.astype(float)) <= 1).all()
+        ):
+            wrong.update({name: int((each.values != y).sum()) for name, each in right.items()})
+            seen += 1
+    nearest = min(ROUNDINGS, key=wrong.__getitem__)
+    return Calibration(nearest, fits=wrong[nearest] == 0 if seen else None)

@@ -5,6 +5,7 @@ export NO_MKDOCS_2_WARNING := 1
 
 SLOW := tests/jax_devices tests/testing/test_mistakes.py tests/testing/test_normwise.py \
   tests/testing/test_reported_bugs.py tests/testing/test_generator.py \
+  tests/testing/test_narrow_floats.py \
   tests/backends/test_blas.py tests/backends/test_winograd.py tests/backends/test_fft.py \
   tests/cli/test_bench_command.py
 

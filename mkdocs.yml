@@ -82,6 +82,7 @@ nav:
       - how-to/compare.md
       - how-to/check.md
       - how-to/check-a-kernel.md
+      - how-to/check-fewer-bits.md
       - how-to/check-from-a-shell.md
       - how-to/check-c.md
       - how-to/bench.md

@@ -147,7 +147,7 @@ class Report:
             )
             result = f"INCOMPLETE, since {reason}"
         untested = f" Not tested: {', '.join(self.untested)}." if self.untested else ""
-        rounding = f" It rounds as {self.rounding} does." if self.rounding else ""
+        rounding = f" It rounds as {self.rounding} does." if self.rounding and self.passed else ""
         return f"{self.name}: {result}.{rounding}{untested}"
 
     def raise_if_failed(self) -> None:

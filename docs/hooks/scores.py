@@ -11,6 +11,7 @@ from onnx.helper import get_attribute_value
 import convref
 from convref.testing import Case, Checker, Settings, operands
 from convref.testing.adapters import adapt
+from convref.testing.cases.case import QUANTIZED
 from convref.testing.mistakes import MISTAKES
 
 MARK = "<!-- the scores -->"
@@ -36,7 +37,13 @@ def table():
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def is_of_float32(mistake):
+    return mistake.op not in QUANTIZED and "dtype" not in mistake.keywords
+
+
 def caught_by_allclose(mistake):
+    if not is_of_float32(mistake):
+        return None
     if mistake.op == "convolve":
         operation = "convolve_gradient" if mistake.gradient else "convolve"
         case = Case(operation, "reals", padding=1, bias=not mistake.gradient, **USUAL_LAYER)
@@ -50,7 +57,7 @@ def caught_by_allclose(mistake):
 
 def caught_by_onnx(mistake):
     cases = onnx_cases("conv" if mistake.op == "convolve" else mistake.op)
-    if mistake.gradient or not cases:
+    if mistake.gradient or not cases or not is_of_float32(mistake):
         return None
     if not all(passes(getattr(convref.get_backend("numpy"), mistake.op), case) for case in cases):
         raise RuntimeError(f"right code fails ONNX's {mistake.op} cases, so they are misread")

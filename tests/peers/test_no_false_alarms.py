@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from functools import cache
+from functools import cache, partial
 
 import onnxruntime
 import pytest
@@ -69,6 +69,21 @@ def test_every_alarm_on_pytorch_with_onednn_is_true():
         case = eval(failure["reproduce"].rpartition("case=")[2].strip()[:-1], {"Case": Case})
         assert case.data in ("integers", "zeros", "wide", "wide_swapped")
         assert pytorch(2).run(Check("alarm", case)).passed
+
+
+@pytest.mark.usefixtures("without_onednn")
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_pytorch_s_narrow_floats_sum_in_float32_but_for_dx(dtype):
+    narrow = partial(pytorch, 2, dtype=dtype, max_terms=5_000)
+    [failure] = narrow().report().failures
+    assert (failure.mismatch.name, failure.mistake) == ("dx", "narrow_accumulator")
+    narrow(skip=["gradient", "dilation"]).report().raise_if_failed()
+    narrow(accumulate=dtype).report().raise_if_failed()
+
+
+def test_assert_convolution_takes_bfloat16_tensors():
+    x, w = torch.randn(2, 3, 6, 6).bfloat16(), torch.randn(4, 3, 3, 3).bfloat16().requires_grad_()
+    assert_convolution(functional.conv2d(x.float(), w.float()).bfloat16(), x, w)
 
 
 @pytest.mark.parametrize("op", ["relu", "tanh", "sigmoid", "softmax"])

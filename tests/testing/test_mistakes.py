@@ -8,6 +8,7 @@ import pytest
 
 import convref
 from convref.testing import Case, Check, Checker, expect_convolution, operands
+from convref.testing.cases.case import QUANTIZED
 from convref.testing.mistakes import MISTAKES, correct
 from convref.testing.running.suite import checks
 
@@ -61,7 +62,11 @@ def test_a_nameable_mistake_is_safe_to_call_at_any_rank(name):
 
     call = Checker(mistake.culprit, op=operation).target.call
     for ndim in (1, 3):
-        for check in list(checks([operation], ndim=ndim, dtypes=["float32"]))[:25:2]:
+        for check in list(
+            checks(
+                [operation], ndim=ndim, dtypes=["uint8" if operation in QUANTIZED else "float32"]
+            )
+        )[:25:2]:
             arrays = operands(replace(check.case, memory="read_only"))
             first, second = (call(check.case, arrays) for _ in range(2))
             np.testing.assert_equal(first, second)

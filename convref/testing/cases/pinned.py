@@ -58,7 +58,10 @@ LONG_SUM_CASE = Case(channels=512, filters=3, size=(3, 4), kernel=(3, 3))
 TILED = Case(batch=2, channels=17, filters=19, size=(4, 27), kernel=(3, 3))
 
 
-# Sums that are short, and so small: many of them scale to a tie.
+# Every sum of every result is so short that even a narrow accumulator's bound says something.
+SHORT_SUMS = Case(channels=3, filters=3, size=(1, 3), kernel=(1, 1))
+
+# Many small sums, of which many scale to a tie.
 FEW_TERMS = Case(channels=3, filters=4, size=(6, 8), kernel=(1, 1))
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from ..adapters.adapter import Adapter
 from ..cases.case import ACTIVATIONS, DTYPES, Case
-from ..cases.features import FEATURES, features_of
+from ..cases.features import FEATURES, GRADIENT_FEATURES, features_of
 from ..cases.space import Change
 from ..expectations.bounds import ELEMENTWISE_BOUNDS
 from ..expectations.elementwise import operand_names
@@ -39,7 +39,7 @@ def hints(
         yield f"The code rounds as {found.rounding} does, and rounding={required!r} was required."
         return
     if found and found.fits is False and not required:
-        yield f"No known rounding gives every output. It is held to {found.rounding}, the nearest."
+        yield f"No known rounding gives every output. The checks use {found.rounding}, the nearest."
     first = [each for each in judged if each.check.case.operation == judged[0].check.case.operation]
     if (
         not adapter.is_backend
@@ -48,14 +48,14 @@ def hints(
     ):
         yield hint
     else:
-        yield from _whole_features(judged)
+        yield from _whole_features(judged, {*adapter.settings.require})
 
 
 def _failing_share(outcomes: Sequence[Outcome]) -> float:
     return sum(bool(each.faults) for each in outcomes) / max(len(outcomes), 1)
 
 
-def _whole_features(outcomes: Sequence[Outcome]) -> Iterator[str]:
+def _whole_features(outcomes: Sequence[Outcome], required: set[str]) -> Iterator[str]:
     """Name the few features without which every check passes, if most checks with each fail."""
     left = [(each, features_of(each.check.case)) for each in outcomes]
     lines: list[tuple[str, str]] = []
@@ -79,7 +79,7 @@ def _whole_features(outcomes: Sequence[Outcome]) -> Iterator[str]:
         )
         left = [(each, names) for each, names in left if name not in names]
     names = [name for name, _ in lines]
-    if len(names) <= 3 and not {"dx", "dw", "db", "gradient"} & {*names}:
+    if len(names) <= 3 and not {*GRADIENT_FEATURES, *required} & {*names}:
         yield (
             f"{'. '.join(line for _, line in lines)}, and the rest pass. If the code is not "
             f"meant to support {' or '.join(names)}, pass skip={names} (--skip {','.join(names)})."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,10 @@ def name_mistake(
         return None
     others = [replace(each, wrt=smallest.wrt, rounding=smallest.rounding) for each in others]
     name = _matching_mistake(adapter, smallest, failing, others, dtypes)
-    if name is None and _sums_in_a_narrow_format(adapter, smallest, failing):
+    is_number = all(
+        each.kind == "value" and not isnan(each.actual) for each in finding.smallest.faults
+    )
+    if name is None and is_number and _sums_in_a_narrow_format(adapter, smallest, failing):
         name = "narrow_accumulator"
     return MISTAKES[name] if name else None
 
@@ -97,6 +101,10 @@ def _sums_in_a_narrow_format(adapter: Adapter, smallest: Case, failing: Sequence
     is_strict = smallest.dtype in NARROW_FLOATS and smallest.accumulate == "float32"
     if not is_strict or not smallest.is_convolution or smallest.longest_sum == 1:
         return False
+    if smallest.data not in (*LARGE_INTEGERS, "reals", "constant"):
+        is_exact = 9 * smallest.longest_sum + 3 <= 2**smallest.arithmetic.factor_bits
+        if smallest.data != "integers" or is_exact:
+            return False
     for case in [smallest, *_spread(failing, LARGEST_CASE)]:
         relaxed = replace(case, data="integers", accumulate=smallest.dtype)
         try:
@@ -105,8 +113,7 @@ def _sums_in_a_narrow_format(adapter: Adapter, smallest: Case, failing: Sequence
             return False
         if results is None or mismatches(expect_case(relaxed), results):
             return False
-    # A wrong value that is far off has another cause, such as the memory order or a NaN.
-    return smallest.data in (*LARGE_INTEGERS, "integers", "reals", "constant")
+    return True
 
 
 def _is_for(mistake: Mistake, case: Case) -> bool:

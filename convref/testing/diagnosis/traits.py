@@ -41,7 +41,9 @@ def causes(case: Case) -> list[str]:
         "an input holds NaN or infinity": case.data in NON_FINITE_DATA,
         "the weights hold NaN": case.data == "nan_weights",
         "an input holds infinity": case.data == "infinity",
-        "the values are not small integers": case.data not in (*INTEGER_DATA, *QUANTIZED_DATA),
+        # In a narrow float, long sums of small integers round too.
+        "the values are not small integers": case.data not in (*INTEGER_DATA, *QUANTIZED_DATA)
+        and case.dtype not in NARROW_FLOATS,
         "the scale is not 1": case.data in QUANTIZED_DATA
         and case.operation == "convolve_quantized",
         "the values are tiny": case.data == "small",

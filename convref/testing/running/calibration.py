@@ -40,7 +40,11 @@ def calibrate(adapter: Adapter, checks: Sequence[Check]) -> Calibration:
             and y.shape == right[case.rounding].values.shape
             and (abs(right[case.rounding].values - y.astype(float)) <= 1).all()
         ):
-            wrong.update({name: int((each.values != y).sum()) for name, each in right.items()})
+            # Where none fits, one that is right without a zero point makes the clearer report.
+            weight = 1 if case.zeros else y.size
+            wrong.update(
+                {name: weight * int((each.values != y).sum()) for name, each in right.items()}
+            )
             seen += 1
     nearest = min(ROUNDINGS, key=wrong.__getitem__)
     return Calibration(nearest, fits=wrong[nearest] == 0 if seen else None)

@@ -126,11 +126,12 @@ def _convolution_checks(operation: str, ndim: int) -> Iterator[Check]:
 
     # 1. Exact
     yield from _each(shapes | {"tiled": tiled, "long_sum": long_sum}, "integers")
-    yield from _each({"plain": plain} | with_bias, "zeros")
+    yield from _each({"plain": plain} | with_bias, "zeros", *WIDE_DATA)
 
     # 2. Bounded
     yield from _each(shapes | {"tiled": tiled}, "reals")
-    yield from _each({"plain": plain} | with_bias, "small", "large")
+    short_sums = {"short_sums": pinned.SHORT_SUMS.with_rank(ndim)}
+    yield from _each({"plain": plain} | with_bias | short_sums, "small", "large")
     yield from _each({"long_sum": long_sum}, "reals", "constant")
 
     # 3. The precision of products, and of sums

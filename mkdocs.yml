@@ -76,7 +76,8 @@ nav:
       - course/09-numba.md
       - course/10-jax.md
       - course/11-fewer-multiplications.md
-      - course/12-capstone.md
+      - course/12-fewer-bits.md
+      - course/13-capstone.md
       - course/explorer.md
   - How-to:
       - how-to/compare.md

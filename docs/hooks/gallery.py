@@ -16,6 +16,8 @@ CHAPTERS = {
     "memory": ["03-channels", "06-floating-point"],
     "state": ["06-floating-point"],
     "precision": ["06-floating-point"],
+    "narrow": ["12-fewer-bits"],
+    "quantization": ["12-fewer-bits"],
     "activations": ["05-activations"],
 }
 

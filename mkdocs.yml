@@ -30,7 +30,8 @@ exclude_docs: |
   __pycache__/
 
 plugins:
-  - search
+  - search:
+      separator: '[\s\-,:!=\[\]()"/`]+|\.(?!\d)'  # so that --timeout finds "timeout"
   - markdown-exec
   - mkdocstrings:
       handlers:

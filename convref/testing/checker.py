@@ -76,7 +76,7 @@ class Checker:
         suite = self._selection.offered
         if not suite:
             raise ValueError(f"only={settings.only} leaves no case; does the kernel fit the size?")
-        self.checks = list(filter(None, map(self._selection.select, suite)))
+        self.checks = self._selection.selected()
         within = [
             each for each in self.checks if each.case.work <= (settings.max_terms or math.inf)
         ]

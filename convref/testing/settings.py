@@ -60,6 +60,7 @@ class Settings:
         seconds: How long to search generated cases, in place of a fixed number of them.
         accuracy: The error model: `"componentwise"`, or `"normwise"` for Winograd and FFT. The
             default is what a backend declares, and componentwise for a function.
+        exercise: Check a student's work: search less, and word the report for a beginner.
     """
 
     gradient: Callable[..., Any] | Literal["autograd"] | None = None
@@ -82,6 +83,7 @@ class Settings:
     max_terms: float | None = None
     seconds: float | None = None
     accuracy: str | None = None
+    exercise: bool = False
 
     def __post_init__(self) -> None:
         if self.op not in (None, *OPERATIONS, *QUANTIZED):

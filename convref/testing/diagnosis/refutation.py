@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from itertools import chain
+from math import prod
 
 from ..cases.case import LARGE_INTEGERS, Case
 from ..cases.classes import seeded_choice
@@ -114,7 +115,11 @@ class Evidence:
         calls: Counter[object] = Counter()
         for parent, change in chain(mutations, neighbours if conditions else ()):
             case = self._trials.vary(parent, change)
-            if case is None or case.work > limit:
+            if (
+                case is None
+                or case.work > limit
+                or _cells(case) > max(10 * limit, 4 * _cells(check.case))
+            ):
                 continue
             broken = frozenset(each for each in conditions if not each.holds(case))
             # A call that meets the conditions would only crash or hang once more.
@@ -140,3 +145,11 @@ class Evidence:
     def _comparable(self) -> list[Outcome]:
         rule = self._smallest.check.rule
         return [each for each in self._trials.outcomes.values() if each.check.rule == rule]
+
+
+def _cells(case: Case) -> int:
+    """Return the size of the padded input, which a stride makes large at no cost in terms."""
+    if not case.is_convolution:
+        return 0
+    geometry = case.plan.geometry
+    return prod(geometry.x_shape[:2]) * prod(geometry.padded_size)

@@ -80,6 +80,11 @@ class Selection:
         """The suite for the code's operations and shapes, whether or not it has their features."""
         return [check for name in self.adapter.keywords for check in self._suite(name)]
 
+    def selected(self) -> list[Check]:
+        """Return the checks of the suite that apply."""
+        checks = filter(None, map(self.select, self.offered))
+        return [check for check in checks if _has_a_useful_bound(check.case)]
+
     def select(self, check: Check) -> Check | None:
         """Return the check for this run's gradients and error model, unless it is left out."""
         case = check.case.without(set(check.case.gradients) - self.features)
@@ -91,12 +96,7 @@ class Selection:
             return None
         if case.is_convolution and any(getattr(case, k) != v for k, v in self.model.items()):
             case = changed(case, self.model)
-        is_loose = case and case.accumulate in NARROW_FLOATS and case.data not in FINITE_INTEGERS
-        return (
-            replace(check, case=case)
-            if case and (not is_loose or _has_a_useful_bound(case))
-            else None
-        )
+        return replace(check, case=case) if case else None
 
     def vary(self, case: Case, change: Change) -> Case | None:
         """Return a selected case with about these changes, if there is one."""
@@ -167,6 +167,8 @@ def has_normwise_bound(case: Case) -> bool:
 
 def _has_a_useful_bound(case: Case) -> bool:
     """Whether zeros would fail. Under a narrow accumulator, that takes a short sum."""
+    if case.accumulate not in NARROW_FLOATS or case.data in FINITE_INTEGERS:
+        return True
     try:
         for expectation in expect_case(case):
             expectation.check_bound()

@@ -46,7 +46,7 @@ test-packaging: .venv/has-test  ## Build and install the package in the ways tha
 test-peers: .venv/has-test .venv/has-peers  ## The tests that need PyTorch, ONNX Runtime or LiteRT
 	$(BIN)/pytest -n auto tests/peers
 
-test-site: docs .venv/has-browser  ## The built site and its explorer, in the chromium on the PATH
+test-site: docs .venv/has-browser  ## The built site, in the chromium and firefox on the PATH
 	$(BIN)/pytest -n auto tests/site
 
 lint: .venv/has-test .venv/has-lint
@@ -56,7 +56,7 @@ lint: .venv/has-test .venv/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-docs: .venv/has-test .venv/has-docs
+docs: .venv/has-test .venv/has-docs  ## Needs npm, to fetch the Python and the editor of the pages
 	$(BIN)/mkdocs build --strict
 
 serve: .venv/has-test .venv/has-docs

@@ -25,8 +25,11 @@ hooks:
   - docs/hooks/trade_offs.py
   - docs/hooks/source.py
   - docs/hooks/maths.py
+  - docs/hooks/runnable.py
+  - docs/hooks/runtime.py
 exclude_docs: |
   hooks/
+  assets/run/
   __pycache__/
 
 plugins:

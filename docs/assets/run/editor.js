@@ -1,0 +1,48 @@
+// CodeMirror, set up for Python in the theme's own colours.
+
+import { defaultKeymap, history, historyKeymap, indentWithTab } from "@codemirror/commands";
+import { python } from "@codemirror/lang-python";
+import { HighlightStyle, indentUnit, syntaxHighlighting } from "@codemirror/language";
+import { EditorView, keymap, lineNumbers } from "@codemirror/view";
+import { tags } from "@lezer/highlight";
+
+const colour = (tag, name) => ({ tag, color: `var(--md-code-hl-${name}-color)` });
+const colours = HighlightStyle.define([
+  colour([tags.keyword, tags.bool, tags.null], "keyword"),
+  colour(tags.string, "string"),
+  colour(tags.number, "number"),
+  colour(tags.comment, "comment"),
+  colour(tags.operator, "operator"),
+  colour(tags.function(tags.definition(tags.variableName)), "function"),
+]);
+
+/** Put an editor in the place of a block of code. Its text is the property `code`. */
+export function edit(block, code, { label, numbered, onRun, onChange = () => {} }) {
+  const view = new EditorView({
+    doc: code,
+    extensions: [
+      python(),
+      indentUnit.of("    "),
+      syntaxHighlighting(colours),
+      history(),
+      numbered ? lineNumbers() : [],
+      keymap.of([
+        { key: "Shift-Enter", run: () => (onRun(), true) },
+        indentWithTab,
+        ...defaultKeymap,
+        ...historyKeymap,
+      ]),
+      EditorView.contentAttributes.of({ "aria-label": label }),
+      EditorView.updateListener.of((update) => update.docChanged && onChange()),
+    ],
+  });
+  block.replaceWith(view.dom);
+  return {
+    get code() {
+      return view.state.doc.toString();
+    },
+    set code(insert) {
+      view.dispatch({ changes: { from: 0, to: view.state.doc.length, insert } });
+    },
+  };
+}

@@ -1,0 +1,44 @@
+// The page's one Python. It starts on first use, and serves one request at a time.
+
+import { site } from "./site.js";
+
+let worker = null;
+let ready = false;
+let abandon = null; // rejects the request that is under way
+
+/** The code of each snippet whose names this Python holds, in the page's order. */
+export const history = [];
+
+/** Send a request to session.py. `say` is told how things stand while it waits. */
+export function ask(request, say) {
+  if (location.protocol === "file:") {
+    throw new Error(
+      "Python needs a web server. In the site's folder, run: python3 -m http.server",
+    );
+  }
+  worker ??= new Worker(new URL("run/worker.js", site), { type: "module" });
+  say(ready ? "Running…" : "Loading Python…");
+  return new Promise((resolve, reject) => {
+    abandon = reject;
+    worker.onerror = () => stop("Python did not start. Check the connection, and try again.");
+    worker.onmessage = ({ data }) => {
+      if (data.progress) say("Loading Python…", data.progress);
+      if (data.failure) stop(`Python stopped: ${data.failure}`);
+      if (data.reply) resolve(data.reply);
+      if (data.ready) {
+        ready = true;
+        say("Running…");
+      }
+    };
+    worker.postMessage(request);
+  });
+}
+
+/** End the thread. A gentler interrupt needs headers that a plain static host does not send. */
+export function stop(reason = "Stopped.") {
+  worker?.terminate();
+  worker = null;
+  ready = false;
+  history.length = 0;
+  abandon?.(new Error(reason));
+}

@@ -1,0 +1,75 @@
+"""A MkDocs hook that marks the snippets and exercises which run in the page.
+
+The others get a note of what they need. docs/assets/run/ has the script that reads the marks.
+"""
+
+import json
+import re
+from html import escape
+from pathlib import Path
+
+from mkdocs.plugins import event_priority
+from mkdocs.utils import get_relative_url
+from needs import Page, own_needs
+from starters import command_of
+
+ROOT = Path(__file__).resolve().parents[2]
+FENCE = re.compile(r"^```python\b([^\n]*)\n(.*?)\n```$", re.MULTILINE | re.DOTALL)
+STARTER = re.compile(r'--8<-- "(docs/course/exercises/\w+\.py)"')
+CHAPTERS = "course/index.md"  # where the script shows what has passed
+DEFAULT_BACKEND = "Numba does not run in the page, so here `get_backend()` gives `numpy`."
+
+
+@event_priority(-50)  # after the hooks that read or write plain Markdown
+def on_page_markdown(markdown, page, **_):
+    earlier = Page()
+    return FENCE.sub(lambda fence: mark(fence, earlier, page.url), markdown)
+
+
+def on_post_page(html, page, **_):
+    if 'class="run' not in html and page.file.src_uri != CHAPTERS:
+        return html
+    style, script = (get_relative_url(f"run/{name}", page.url) for name in ("run.css", "page.js"))
+    tags = f'<link rel="stylesheet" href="{style}"><script defer src="{script}"></script>'
+    return html.replace("</head>", f"{tags}</head>", 1)
+
+
+def mark(fence, earlier, url):
+    block, options, code = fence[0], fence[1], fence[2]
+    if starter := STARTER.fullmatch(code):
+        return exercise(block, ROOT / starter[1], url)
+    if "title=" in options or "--8<--" in code:  # a file's own code, which is there to read
+        return block
+    runs, draws = 'exec="on"' in options, 'html="on"' in options
+    shown = not runs or "source=" in options
+    needs = earlier.needs(code)
+    if not shown:
+        follows = draws and not needs and earlier.uses_earlier_names(code)
+        return box(block, "snippet", code=code, shown=False, draws=True) if follows else block
+    earlier.add(code)
+    if needs:
+        return block + note_of(needs)
+    if not runs:
+        return block
+    block += note(DEFAULT_BACKEND) if "get_backend()" in code else ""
+    return box(block, "snippet", code=code, shown=True, draws=draws)
+
+
+def exercise(block, path, url):
+    starter = path.read_text(encoding="utf-8")
+    if needs := own_needs(starter):
+        return block + note_of(needs)
+    return box(block, "exercise", page=url, starter=starter, command=command_of(starter))
+
+
+def box(block, kind, **data):
+    attribute = f'data-{kind}="{escape(json.dumps(data))}"'
+    return f'<div class="run" {attribute} markdown>\n\n{block}\n\n</div>'
+
+
+def note_of(needs):
+    return note(f"Needs {' and '.join(sorted(needs))}, so it runs on your own computer.")
+
+
+def note(text):
+    return f'\n\n<p class="run-note" markdown>{text}</p>'

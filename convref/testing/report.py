@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..dtypes import Array
 from .cases.case import Case
 from .cases.data import operands
 from .cases.quantization import parameters
@@ -56,14 +57,19 @@ class Failure:
         """The first wrong cell, if the fault is in the values."""
         return self.mismatch.index
 
+    def arguments(self) -> tuple[dict[str, Array], dict[str, Any]]:
+        """Return the failing call's operands, and its zero points and scales."""
+        return operands(self.case), parameters(self.case)
+
     def __repr__(self) -> str:
+        arrays, given = self.arguments()
         lines = [f"{self.case.operation}: {describe_fault(self.mismatch)}", self.diagnosis]
         lines.append(f"Smallest case: {self.case}")
-        for name, array in operands(self.case).items():
+        for name, array in arrays.items():
             values = np.array2string(widened(array), separator=", ", floatmode="unique")
             shown = f" = {' '.join(values.split())}" if array.size <= SHOWN_ENTRIES else ""
             lines.append(f"  {name} {array.shape}{shown}")
-        if given := parameters(self.case):
+        if given:
             texts = (
                 np.array2string(
                     np.asarray(each), threshold=SHOWN_ENTRIES, separator=", ", floatmode="unique"

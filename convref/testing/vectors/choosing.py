@@ -1,0 +1,111 @@
+"""Chooses a few small cases from the checker's suite and its generator."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+from ...dtypes import Array
+from ..adapters.adapter import Adapter, operation_keywords
+from ..cases.case import ALL_CONVOLUTIONS, DTYPES, QUANTIZED, Case
+from ..cases.features import features_of
+from ..running import gaps
+from ..running.outcome import Outcome
+from ..running.selection import Selection
+from ..running.suite import Check
+from ..settings import Settings
+from .manifest import VALUES
+
+SMALL_TERMS = 20_000  # which a simulator gets through in a moment
+ROOM = 16  # where `only` allows no small case, the limit is this many times the smallest
+ON_EVERY_SHAPE = ("integers", "full_range", "ties")  # other data gets one shape
+GENERATED_DATA = ("integers", "integers", "wide", "integers", "wide_swapped")
+DRAWS = 20  # for each vector, since a narrow `only` repeats its cases
+ON_REQUEST = {"nan", "per_channel_zero", "uint8_weights"}
+NEEDS_A_CALL = {"strided_input", "odd_bytes", "prepared"}
+
+
+class Elsewhere(Adapter):
+    """Code that cannot be called. With no signature to go by, it is taken to know every keyword."""
+
+    name = "the vectors"
+    orders = ("contiguous",)
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.operation = settings, settings.op or "convolve"
+        self.keywords = {self.operation: operation_keywords(self.operation)}
+
+    def invoke(self, case: Case, arrays: list[Array], keywords: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+def choose(settings: Settings, count: int) -> tuple[list[Case], list[str]]:
+    """Return up to `count` cases, smallest first, and what they leave untested."""
+    code = Elsewhere(_with_defaults(settings))
+    selection = Selection(code)
+    suite = [each for each in _selected(selection, selection.offered) if each.rule == "agrees"]
+    least = min((each.case.work for each in suite), default=0)
+    limit = settings.max_terms or max(SMALL_TERMS, ROOM * least)
+    edges = _edge_cases(each for each in suite if each.case.work <= limit)
+
+    small = Selection(Elsewhere(replace(code.settings, max_terms=limit)))
+    drawn = islice(small.generated(code.operation, "vector", GENERATED_DATA), DRAWS * count)
+    generated = (each.case for each in _selected(small, drawn))
+    cases: dict[Case, None] = {}
+    for case in chain(edges[: count - count // 3], generated, edges):
+        cases[case] = None
+        if len(cases) == count:
+            break
+    if not cases:
+        raise ValueError("no case is left; do --only, --skip and --max-terms fit together?")
+
+    chosen = [Check("vector", case) for case in cases]
+    for feature in settings.require:
+        if not any(feature in features_of(case) for case in cases):
+            raise ValueError(f"{feature} is required, but none of the {len(cases)} vectors has it")
+    untested = gaps.untested(code, selection.offered, [*map(Outcome, chosen)], selection.features)
+    untested = [each for each in untested if each not in NEEDS_A_CALL]
+    untested += ["componentwise accuracy"] * (selection.accuracy == "normwise")
+    untested += ["other shapes"] * bool(settings.only) + [f"cases over {int(limit):,} terms"]
+    return sorted(cases, key=lambda case: case.work), untested
+
+
+def _with_defaults(settings: Settings) -> Settings:
+    """Give each operand one dtype, since a testbench or a C function has only one."""
+    asked = {*settings.include, *settings.require}
+    if settings.op not in (None, *ALL_CONVOLUTIONS):
+        raise ValueError(f"vectors are for {', '.join(ALL_CONVOLUTIONS)}, not {settings.op}")
+    if impossible := sorted(asked & NEEDS_A_CALL):
+        raise ValueError(f"vectors cannot test {', '.join(impossible)}, which needs a call")
+    dtypes = {*settings.dtype, *asked.intersection(DTYPES)}
+    if len(dtypes) > 1:
+        raise ValueError(f"a folder has one dtype; write one each for {', '.join(sorted(dtypes))}")
+    usual = "int8" if settings.op in QUANTIZED else "float32"
+    skip = {*settings.skip, *ON_REQUEST - asked}
+    if "uint8_weights" in asked:
+        skip.add("int8_weights")
+    return replace(settings, dtype=dtypes or usual, skip=skip)
+
+
+def _selected(selection: Selection, checks: Iterable[Check]) -> Iterator[Check]:
+    return (each for each in map(selection.select, checks) if each and each.case.data in VALUES)
+
+
+def _edge_cases(suite: Iterable[Check]) -> list[Case]:
+    """Return each named shape once. Those that add a feature come first, for a short set."""
+    variants = defaultdict(list)
+    for check in suite:
+        is_wanted = check.case.data in ON_EVERY_SHAPE or check.label == "plain"
+        if is_wanted and not check.label.startswith("generated"):
+            variants[check.label, check.case.data].append(check.case)
+    # A shape comes with several schemes of zero points and scales, which take turns.
+    left = [cases[turn % len(cases)] for turn, cases in enumerate(variants.values())]
+    ordered: list[Case] = []
+    covered: set[str] = set()
+    while left:
+        # Ties come next, since they tell the roundings apart.
+        best = max(left, key=lambda case: (len(features_of(case) - covered), case.data == "ties"))
+        covered |= features_of(best)
+        ordered.append(left.pop(left.index(best)))
+    return ordered

@@ -1,0 +1,83 @@
+"""The vectors as one C header, for a program that has no files to read."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+
+from ...dtypes import Array
+from ..expectations.formats import NARROW_FLOATS
+from . import exports
+from .vector import Vector
+from .words import bits_of
+
+# C has no portable narrow float, so those are given as their bits.
+C_TYPES = {"float32": "float", "float64": "double"} | dict.fromkeys(NARROW_FLOATS, "uint16_t")
+
+TEMPLATE = """\
+/* Test vectors, written by `convref vectors`. Arrays are flat, in C order. */
+#ifndef CONVREF_VECTORS_H
+#define CONVREF_VECTORS_H
+
+#include <math.h>
+#include <stdint.h>
+
+#define VECTOR_COUNT {count}
+{limits}
+
+struct vector {{
+    const char *name;
+{members}
+}};
+
+{arrays}
+
+static const struct vector vectors[VECTOR_COUNT] = {{
+{rows}
+}};
+
+#endif
+"""
+
+
+def header(vectors: Sequence[Vector], rounding: str | None) -> str:
+    """Return the text of `vectors.h`."""
+    members, most, arrays, rows = dict[str, str](), dict[str, int](), [], []
+    for vector in vectors:
+        row = [f'.name = "{vector.name}"']
+        counts = {f"{each.name}_count": each.values.size for each in vector.results}
+        for name, value in (exports.layer(vector) | counts).items():
+            length = f"[{len(value)}]" if isinstance(value, list) else ""
+            members[name] = f"    int32_t {name}{length};"
+            row.append(f".{name} = {value}".replace("[", "{").replace("]", "}"))
+        for name, array in (exports.inputs(vector) | exports.expected(vector, rounding)).items():
+            kind = C_TYPES.get(array.dtype.name, f"{array.dtype.name}_t")
+            symbol = f"vector_{vector.name}_{name}"
+            members[name] = f"    const {kind} *{name};"
+            most[name] = max(most.get(name, 0), array.size)
+            arrays.append(f"static const {kind} {symbol}[] = {{\n{_wrapped(_literals(array))}\n}};")
+            row.append(f".{name} = {symbol}")
+        rows.append(f"{{\n{_wrapped(row)}\n}},")
+    return TEMPLATE.format(
+        count=len(vectors),
+        limits="\n".join(f"#define VECTOR_MAX_{name.upper()} {n}" for name, n in most.items()),
+        members="\n".join(members.values()),
+        arrays="\n".join(arrays),
+        rows="\n".join(rows),
+    )
+
+
+def _literals(array: Array) -> list[str]:
+    if array.dtype.name in NARROW_FLOATS:
+        return [f"{word:#06x}" for word in bits_of(array).ravel().tolist()]
+    suffix = "f" * (array.dtype.name == "float32")
+    return [_literal(value, suffix) for value in array.ravel().tolist()]
+
+
+def _literal(value: float, suffix: str) -> str:
+    if math.isfinite(value):
+        return f"{value!r}{suffix}"  # repr has enough digits to give the same bits back
+    return repr(value).replace("nan", "NAN").replace("inf", "INFINITY")
+
+
+def _wrapped(entries: list[str]) -> str:
+    return textwrap.indent(textwrap.fill(", ".join(entries), 96, break_on_hyphens=False), "    ")

@@ -1,0 +1,109 @@
+"""Judges a folder's results against its stored vectors."""
+
+from collections import Counter
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from ..diagnosis.hints import hints
+from ..report import Report
+from ..running.calibration import Calibration
+from ..running.outcome import Outcome
+from ..running.suite import Check
+from ..settings import Settings
+from .choosing import Elsewhere
+from .diagnosis import Answer, diagnose
+from .manifest import RESULTS, load
+from .results import Result, read_result
+from .vector import Vector
+
+SHOWN_FILES = 5
+
+
+def check_results(folder: str | PathLike[str], rounding: str | None = None) -> Report:
+    """Judge what other code made of a folder's vectors.
+
+    Args:
+        folder: What `write_vectors` wrote, with the results in `results/`.
+        rounding: The rounding that they must follow. By default it is the one that
+            `write_vectors` was given, or else any one that is known.
+
+    Raises:
+        ValueError: The folder holds no vectors that this release can read.
+    """
+    folder = Path(folder)
+    stored = load(folder)
+    operation = stored.vectors[0].case.operation
+    settings = Settings(op=operation, rounding=rounding or stored.required_rounding)
+    results, missing = _read_all(folder, stored.vectors)
+
+    nearest, fitting = _roundings(results) if operation == "convolve_quantized" else (None, None)
+    held_to = settings.rounding or nearest
+    if fitting and held_to in fitting:
+        nearest = held_to
+    answers = [Answer(vector, arrays, held_to) for vector, arrays in results.items()]
+    outcomes = [Outcome(Check(each.vector.name, each.vector.case), each.faults) for each in answers]
+
+    found = Calibration(nearest, None if fitting is None else bool(fitting)) if nearest else None
+    advice = list(hints(Elsewhere(settings), _cannot_run, outcomes, found))
+    if fitting and len(fitting) > 1:
+        advice.append(f"These results do not tell {' from '.join(fitting)}.")
+    failed = sum(bool(each.faults) for each in answers)
+    return Report(
+        str(folder),
+        stored.seed,
+        checks_passed=len(answers) - failed,
+        checks_failed=failed,
+        checks_skipped=len(stored.vectors) - len(answers),
+        untested=stored.untested,
+        failures=(diagnose(folder, answers),) if failed else (),
+        missing=tuple(missing),
+        hints=tuple(advice),
+        rounding=nearest if fitting else None,
+    )
+
+
+def _cannot_run(check: Check) -> Outcome:
+    return Outcome(check, skipped="it is not among the vectors")
+
+
+def _read_all(folder: Path, vectors: list[Vector]) -> tuple[dict[Vector, list[Result]], list[str]]:
+    """Return the results of each vector that has them all, and what is amiss with the others."""
+    results, absent, unreadable = {}, [], []
+    for vector in vectors:
+        read = []
+        for like in vector.results:
+            stem = folder / RESULTS / f"{vector.name}_{like.name}"
+            try:
+                if result := read_result(stem, like):
+                    read.append(result)
+                else:
+                    absent.append(stem.name)
+            except ValueError as error:
+                unreadable.append(f"{str(error).rstrip('.')}.")
+        if len(read) == len(vector.results):
+            results[vector] = read
+    missing = unreadable[:SHOWN_FILES]
+    if more := unreadable[SHOWN_FILES:]:
+        missing.append(f"{len(more)} more results cannot be read.")
+    if absent:
+        others = f" and {len(absent) - SHOWN_FILES} more" * (len(absent) > SHOWN_FILES)
+        names = ", ".join(absent[:SHOWN_FILES]) + others
+        missing.append(f"{folder / RESULTS} has no .hex or .npy file for {names}.")
+    return results, missing
+
+
+def _roundings(results: dict[Vector, list[Result]]) -> tuple[str | None, list[str] | None]:
+    """Return the rounding nearest to the results, and those that fit: None if nothing tells."""
+    wrong = Counter[str]()
+    for vector, (y,) in results.items():
+        right = {name: each.values for name, (each,) in vector.expected.items() if name}
+        usual = vector.results[0].values
+        # A result that is off by more than one has something else wrong with it.
+        is_near = y.values.shape == usual.shape and (abs(y.values.astype(float) - usual) <= 1).all()
+        is_telling = is_near and not y.unknown
+        for name, values in right.items():
+            wrong[name] += int(np.sum(values != y.values)) if is_telling else 0
+    fitting = [name for name in wrong if not wrong[name]]
+    return min(wrong, key=wrong.__getitem__, default=None), fitting if wrong.total() else None

@@ -1,0 +1,207 @@
+"""The stored form of vectors: `manifest.json` describes them, and `reference.npz` has the numbers.
+
+Every later release must open what this one wrote. So nothing is drawn from a seed again, and the
+fields are spelled out here, where a rename in `Case` cannot change them.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from ...dtypes import Array
+from ...front.options import per_axis
+from ..cases.case import WRT, ZERO_POINTS, Case, collapse
+from ..diagnosis.traits import pads_of
+from ..expectations.expectation import Expectation, NaiveWork
+from ..expectations.formats import dtype_named, widened
+from .vector import Vector, is_exact
+
+MANIFEST, REFERENCE, RESULTS = "manifest.json", "reference.npz", "results"
+FORMAT, VERSION = "convref-vectors", 1
+
+# The kinds of `Case.data` that vectors have, and their stored names. No correct sum of them rounds.
+VALUES = {
+    "integers": "small integers",
+    "wide": "wide integers",
+    "wide_swapped": "wide integers, swapped",
+    "cancelling": "cancelling",
+    "cancelling_swapped": "cancelling, swapped",
+    "probe": "one-hot",
+    "probe_swapped": "one-hot, swapped",
+    "full_range": "any bytes",
+    "ties": "ties",
+    "nan": "nan",
+    "nan_weights": "nan in weights",
+    "infinity": "infinity",
+}
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A folder's vectors, and what its manifest says of them all."""
+
+    vectors: list[Vector]
+    seed: int
+    required_rounding: str | None
+    untested: tuple[str, ...]
+
+
+def describe(vector: Vector) -> dict[str, Any]:
+    """Return a vector's entry in the manifest."""
+    case, ndim = vector.case, len(vector.case.size)
+    return {
+        "name": vector.name,
+        "operation": case.operation,
+        "values": VALUES[case.data],
+        "batch": case.batch,
+        "groups": case.groups,
+        "in_channels": case.groups * case.channels,
+        "out_channels": case.groups * case.filters,
+        "in_size": case.size,
+        "out_size": case.y_shape[2:],
+        "kernel": case.kernel,
+        "stride": per_axis("stride", case.stride, ndim),
+        "dilation": per_axis("dilation", case.dilation, ndim),
+        "pad_before": [before for before, _ in pads_of(case)],
+        "pad_after": [after for _, after in pads_of(case)],
+        "output_padding": per_axis("output_padding", case.output_padding, ndim, minimum=0),
+        "padding_name": case.padding if isinstance(case.padding, str) else None,
+        "padding_mode": case.padding_mode,
+        "layout": case.layout,
+        "kernel_layout": case.kernel_layout,
+        "activation": case.activation,
+        "quantization": {name: np.array(each).tolist() for name, each in vector.parameters.items()},
+        "inputs": {
+            name: {"dtype": each.dtype.name, "shape": each.shape}
+            for name, each in vector.inputs.items()
+        },
+        "results": {
+            each.name: {
+                "dtype": each.dtype.name,
+                "shape": each.values.shape,
+                "exact": is_exact(each),
+                "nan_rule": each.nan_rule,
+            }
+            for each in vector.results
+        },
+        "roundings": [name for name in vector.expected if name],
+    }
+
+
+def numbers(vectors: Sequence[Vector]) -> dict[str, Any]:
+    """Return the arrays of `reference.npz`, in dtypes that NumPy reads without a plug-in."""
+    arrays: dict[str, Any] = {}
+    for vector in vectors:
+        arrays |= {_key(vector.name, name): widened(each) for name, each in vector.inputs.items()}
+        for rounding, results in vector.expected.items():
+            for each in results:
+                arrays[_key(vector.name, each.name, rounding)] = widened(each.values)
+                if each.allowed.any():
+                    arrays[_key(vector.name, each.name, "allowed")] = each.allowed
+                if each.overflows:
+                    arrays[_key(vector.name, each.name, "overflows")] = np.stack(each.overflows)
+    return arrays
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """Return a folder's manifest, or raise `ValueError` if it is not one that this can read."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise ValueError(f"{folder} has no {MANIFEST}, so `convref vectors` did not make it")
+    try:
+        manifest = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not JSON: {error}") from None
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise ValueError(f"{path} is not a manifest that `convref vectors` wrote")
+    if manifest.get("version") not in range(1, VERSION + 1):
+        raise ValueError(
+            f"{path} has format version {manifest.get('version')}, and this convref reads up to "
+            f"version {VERSION}; upgrade convref"
+        )
+    return manifest
+
+
+def load(folder: Path) -> Stored:
+    """Read a folder's vectors."""
+    manifest = read_manifest(folder)
+    try:
+        with (folder / REFERENCE).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            vectors = [_vector(entry, arrays) for entry in manifest["vectors"]]
+        required = manifest["rounding"] if manifest["rounding_is_required"] else None
+        return Stored(vectors, manifest["seed"], required, tuple(manifest["untested"]))
+    except (LookupError, TypeError, ValueError, AttributeError, EOFError, BadZipFile) as error:
+        raise ValueError(f"{MANIFEST} or {REFERENCE} in {folder} is damaged: {error!r}") from None
+
+
+def _key(*parts: str | None) -> str:
+    return "_".join(filter(None, parts))
+
+
+def _vector(entry: dict[str, Any], arrays: Mapping[str, Array]) -> Vector:
+    name, case = entry["name"], _case(entry)
+    inputs = {
+        operand: arrays[_key(name, operand)].astype(dtype_named(about["dtype"]))
+        for operand, about in entry["inputs"].items()
+    }
+    dtypes = {"w_zero": case.weights, "x_zero": case.dtype, "y_zero": case.dtype}
+    parameters = {
+        key: np.array(value, dtypes.get(key, "float32"))[()]
+        for key, value in entry["quantization"].items()
+    }
+
+    def expectation(result: str, rounding: str | None) -> Expectation:
+        about, values = entry["results"][result], arrays[_key(name, result, rounding)]
+        allowed = arrays.get(_key(name, result, "allowed"), np.broadcast_to(0.0, values.shape))
+        overflows = arrays.get(_key(name, result, "overflows"))
+        return Expectation(
+            result,
+            values,
+            allowed,
+            dtype_named(about["dtype"]),
+            NaiveWork(0, 0.0, 0.0),
+            is_zero=True,  # whether the bound is of use was settled when it was written
+            nan_rule=about["nan_rule"],
+            overflows=None if overflows is None else (overflows[0], overflows[1]),
+        )
+
+    expected = {
+        rounding: tuple(expectation(result, rounding) for result in entry["results"])
+        for rounding in entry["roundings"] or [None]
+    }
+    return Vector(name, case, inputs, parameters, expected)
+
+
+def _case(entry: dict[str, Any]) -> Case:
+    """Return the case that describes an entry, for the diagnosis and the report."""
+    given, inputs, groups = entry["quantization"], entry["inputs"], entry["groups"]
+    pads = tuple(zip(entry["pad_before"], entry["pad_after"]))
+    return Case(
+        entry["operation"],
+        data={stored: name for name, stored in VALUES.items()}[entry["values"]],
+        dtype=inputs["x"]["dtype"],
+        batch=entry["batch"],
+        groups=groups,
+        channels=entry["in_channels"] // groups,
+        filters=entry["out_channels"] // groups,
+        size=tuple(entry["in_size"]),
+        kernel=tuple(entry["kernel"]),
+        stride=collapse(tuple(entry["stride"])),
+        dilation=collapse(tuple(entry["dilation"])),
+        padding=entry["padding_name"] or (pads if np.any(pads) else 0),
+        output_padding=collapse(tuple(entry["output_padding"])),
+        padding_mode=entry["padding_mode"],
+        layout=entry["layout"],
+        kernel_layout=entry["kernel_layout"],
+        activation=entry["activation"],
+        bias="bias" in inputs,
+        wrt=tuple(WRT[name] for name in entry["results"] if name in WRT) or Case.wrt,
+        weights=inputs["w"]["dtype"] if given else Case.weights,
+        zeros=tuple(name for name in ZERO_POINTS if np.any(given.get(name))),
+        per_channel=tuple(name for name in ("w_scale", "w_zero") if np.ndim(given.get(name, 0))),
+    )

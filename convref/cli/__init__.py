@@ -13,6 +13,7 @@ from .bench import bench
 from .check import check
 from .compare import compare
 from .explain import explain
+from .vectors import vectors
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,6 +23,7 @@ app = typer.Typer(
 )
 app.command()(compare)
 app.command()(check)
+app.command()(vectors)
 app.command()(bench)
 app.command()(explain)
 app.command()(backends)

@@ -1,0 +1,257 @@
+"""`convref vectors`, and `convref check --results` on what comes back."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import convref
+from convref.testing.mistakes import MISTAKES
+from convref.testing.vectors import check_results, write_vectors
+from convref.testing.vectors.words import read_words
+
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+FORMAT_1 = Path(__file__).with_name("vectors_format_1")
+QUANTIZED = ("--op", "convolve_quantized")
+
+
+def tool(name, *arguments):
+    if not shutil.which(name):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+    subprocess.run([name, *arguments], cwd="v", check=True)
+
+
+def answer_rightly():
+    for path in Path("v/expected").iterdir():
+        shutil.copy(path, "v/results")
+
+
+def judge(run, *options):
+    result = run("check", "--results", "v", "--json", *options)
+    report = json.loads(result.stdout)
+    assert result.exit_code == (0 if report["passed"] else 1)
+    return report
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
+
+
+@pytest.fixture
+def answered(run):
+    run("vectors", "v", "--format", "hex", "--count", "6", *QUANTIZED)
+    answer_rightly()
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "mistake"),
+    [("", "", None), (": v->x_zero;", ": 0;", "padded_with_zero"), ("y > 127 ? 127 : y", "y", "")],
+)
+def test_a_c_program(run, right, wrong, mistake):
+    run("vectors", "v", "--format", "c", *QUANTIZED)
+    Path("v/run.c").write_text((EXAMPLES / "run_vectors.c").read_text().replace(right, wrong))
+    tool("cc", "-std=c99", "-pedantic", "-Wall", "-Werror", "run.c", "-o", "run")
+    subprocess.run([Path("v/run").resolve()], cwd="v", check=True)
+    report = judge(run)
+    assert report["passed"] == (mistake is None)
+    if mistake:
+        assert report["failures"][0]["mistake"] == mistake
+    if mistake is None:
+        assert report["rounding"] == "tflite-single"
+        assert "tflite-single" in judge(run, "--rounding", "onnxruntime")["hints"][0]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "text"),
+    [
+        ("", "", "passed 24 checks"),
+        ("output reg signed [31:0] sum", "output reg signed [15:0] sum", "FAILED"),
+        ("x = x_zero;", "x = 8'bx;", "is 'xxxxxxxx'"),
+    ],
+)
+def test_a_verilog_testbench(run, right, wrong, text):
+    run("vectors", "v", "--format", "hex", "--op", "convolve_integer", "--count", "24")
+    Path("v/bench.v").write_text((EXAMPLES / "testbench.v").read_text().replace(right, wrong))
+    tool("iverilog", "-g2012", "-o", "bench", "bench.v")
+    tool("vvp", "bench")
+    result = run("check", "--results", "v")
+    assert text in result.stdout
+    assert result.exit_code == bool(wrong)
+
+
+KINDS = [
+    "--dtype float64 --ndim 3",
+    "--dtype bfloat16 --op convolve_gradient --skip db",
+    "--dtype float16 --accumulate float16",
+    "--activation tanh --layout NHWC --kernel-layout HWIO",
+    "--op convolve_transpose --include same,same_strided --ndim 1",
+    "--op convolve_transpose_gradient --accuracy normwise",
+    "--include nan,padding_mode,asymmetric,layout",
+    "--op convolve_quantized --dtype uint8 --include uint8_weights,per_channel_zero",
+]
+
+
+@pytest.mark.parametrize("options", KINDS)
+@pytest.mark.parametrize("format", ["npy", "hex"])
+def test_the_expected_files_pass_and_zeros_fail(run, options, format):
+    assert run("vectors", "v", "--format", format, *options.split()).exit_code == 0
+    answer_rightly()
+    assert judge(run)["checks_passed"] == 48
+    for path in Path("v/results").glob("*.npy"):
+        np.save(path, np.zeros_like(np.load(path)))
+    assert format == "hex" or judge(run)["checks_failed"] > 40
+
+
+@pytest.mark.parametrize("options", KINDS)
+def test_every_header_compiles(run, options):
+    run("vectors", "v", "--format", "c", "--count", "12", *options.split())
+    Path("v/use.c").write_text('#include "vectors.h"\nint main(void) { return !vectors[0].x; }\n')
+    tool("cc", "-std=c99", "-pedantic", "-Wall", "-Werror", "-fsyntax-only", "use.c")
+
+
+@pytest.mark.parametrize("name", [None, "flipped_kernel"])
+def test_a_function_run_from_the_files_alone(tmp_path, name):
+    convolve = MISTAKES[name].function if name else convref.get_backend("numpy").convolve
+    for entry in write_vectors(tmp_path)["vectors"]:
+        x, w, bias, layer = (
+            np.load(tmp_path / f"inputs/{entry['name']}_{each}.npy")
+            for each in ("x", "w", "bias", "layer")
+        )
+        stride, dilation, before, after = map(tuple, layer[16:24].reshape(4, 2).tolist())
+        options = {"stride": stride, "dilation": dilation, "groups": int(layer[2])}
+        y = convolve(x, w, bias=bias, padding=tuple(zip(before, after)), **options)
+        np.save(tmp_path / f"results/{entry['name']}_y.npy", y)
+    report = check_results(tmp_path)
+    assert [each.mistake for each in report.failures] == ([name] if name else [])
+
+
+def test_vectors_repeat_and_stay_inside_only(run):
+    for name in "ab":
+        run("vectors", name, "--only", "kernel=3,channels=range(8,33,8)", "--skip", "groups")
+    assert contents("a") == contents("b")
+    for entry in json.loads(Path("a/manifest.json").read_text())["vectors"]:
+        assert (entry["kernel"], entry["in_channels"] % 8, entry["groups"]) == ([3, 3], 0, 1)
+
+
+def test_format_1_is_judged_from_what_it_stores(run):
+    shutil.copytree(FORMAT_1, "v")
+    assert judge(run)["checks_passed"] == 2
+    path = Path("v/results/000_y.hex")
+    first, *rest = path.read_text().split()
+    path.write_text(" ".join([f"{int(first, 16) ^ 64:x}", *rest]))
+    (failure,) = check_results("v").failures
+    assert (failure.index, failure.conditions) == ((0, 0, 0, 0), ())
+    with np.load("v/reference.npz") as stored:
+        assert (failure.arguments()[0]["x"] == stored["000_x"]).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "message"),
+    [
+        ("manifest.json", lambda b: b.replace(b'"version": 1', b'"version": 2'), "upgrade convref"),
+        ("manifest.json", lambda b: b.replace(b'"kernel"', b'"k"'), "damaged"),
+        ("manifest.json", lambda b: b[:99], "not JSON"),
+        ("reference.npz", lambda b: b[:99], "damaged"),
+    ],
+)
+def test_a_newer_or_damaged_folder_is_refused(run, name, edit, message):
+    path = shutil.copytree(FORMAT_1, Path("v")) / name
+    path.write_bytes(edit(path.read_bytes()))
+    result = run("check", "--results", "v")
+    assert result.exit_code == 2
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "// 0x00000000\r\n01\r\nFE\r\n00\r\n",
+        "1 f_e /* a\ncomment */ 0",
+        "@2 00 @0 01 fe",
+        "0x01 0XFE 0",
+        "00000001 fffffffe 00000000",
+    ],
+)
+def test_a_dump_is_read_as_it_comes(text):
+    values, unknown = read_words(text, np.dtype("int8"), 3)
+    assert (values.tolist(), unknown) == ([1, -2, 0], {})
+
+
+def test_an_unknown_digit_is_not_taken_for_a_prefix():
+    assert read_words("0x1f 3c00 00Z0", np.dtype("float16"), 3)[1] == {0: "0x1f", 2: "00z0"}
+    assert read_words("0x1f 0x3c00", np.dtype("float16"), 2)[1] == {}
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda words: words[:2], "005_y.hex, line 2: it ends with 2 of"),
+        (lambda words: [*words, "00"], "is past the"),
+        (lambda words: ["00", "\x1b[31m", *words[2:]], r"line 2: '\x1b[31m' is not a hex"),
+        (lambda words: ["180", *words[1:]], "line 1: 180 is too wide for int8"),
+    ],
+)
+def test_a_bad_dump_is_named(run, answered, edit, message):
+    path = Path("v/results/005_y.hex")
+    path.write_text("\n".join(edit(path.read_text().split())), encoding="utf-8-sig")
+    report = judge(run)
+    assert (report["state"], report["checks_passed"]) == ("incomplete", 5)
+    assert message in report["missing"][0]
+
+
+def test_a_missing_pickled_or_doubled_result_is_incomplete(run, answered):
+    Path("v/results/000_y.hex").unlink()
+    Path("v/results/001_y.hex").unlink()
+    np.save("v/results/001_y.npy", np.array([{}]))
+    np.save("v/results/002_y.npy", np.zeros(1))
+    report = judge(run)
+    assert report["state"] == "incomplete"
+    for line, words in zip(report["missing"], ["allow_pickle", "both", "000_y"], strict=True):
+        assert words in line
+
+
+def test_it_leaves_a_strange_folder_alone(run):
+    Path("v").mkdir()
+    for name in ("notes.txt", "manifest.json"):
+        Path("v", name).write_text("{}")
+        before = contents("v")
+        assert run("vectors", "v").exit_code == 2
+        assert contents("v") == before
+
+
+def test_rewriting_keeps_what_is_the_users(run, answered):
+    Path("v/inputs/notes.txt").write_text("mine")
+    before = contents("v")
+    assert "other vectors" in run("vectors", "v", "--count", "6", "--seed", "1", *QUANTIZED).stderr
+    assert contents("v") == before
+    assert run("vectors", "v", "--format", "c", "--count", "6", *QUANTIZED).exit_code == 0
+    assert judge(run)["passed"]
+    assert [path.name for path in Path("v/inputs").iterdir()] == ["notes.txt"]
+    Path("v/vectors.h").write_text("edited")
+    assert "not as convref wrote it" in run("vectors", "v", "--count", "6", *QUANTIZED).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "check",
+        "check numpy --results v",
+        "check --results absent",
+        "check --results v --only kernel=3",
+        "vectors w --op softmax",
+        "vectors w --format bin",
+        "vectors w --count 0",
+        "vectors w --dtype float16,float32",
+        "vectors w --require dw",
+        "vectors w --only kernel=9 --max-terms 4",
+        "vectors photo.png",
+    ],
+)
+def test_bad_usage_is_one_line(run, answered, command):
+    result = run(*command.split())
+    assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
+    assert not Path("w").exists()

@@ -84,6 +84,7 @@ nav:
       - how-to/check-a-kernel.md
       - how-to/check-from-a-shell.md
       - how-to/check-c.md
+      - how-to/vectors.md
       - how-to/bench.md
       - how-to/port-a-layer.md
       - how-to/draw.md

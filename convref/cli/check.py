@@ -22,6 +22,7 @@ RESULTS_HELP = "In place of CODE: judge the results in a folder that `convref ve
 GRADIENT_HELP = "A function (x, w, dy, ...) -> (dx, dw, db), named in the same way; or autograd."
 ARRAYS_HELP = "What the code takes and returns: numpy, torch or jax."
 SECONDS_HELP = "Search generated cases for this long, in place of a fixed number of them."
+EXERCISE_HELP = "Check a student's work: search less, and word the report for a beginner."
 TIMEOUT_HELP = "The time allowed for the import, and for each call."
 
 
@@ -35,6 +36,7 @@ def check(
         str | None, typer.Option(metavar="NAME", help="Where those arrays go, such as cuda.")
     ] = None,
     seconds: Annotated[float | None, typer.Option(metavar="N", help=SECONDS_HELP)] = None,
+    exercise: Annotated[bool, typer.Option("--exercise", help=EXERCISE_HELP)] = False,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help=TIMEOUT_HELP)] = 30,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
     **keywords: Any,
@@ -51,7 +53,12 @@ def check(
         if (code is None) == (results is None):
             raise ValueError("give either CODE, or --results FOLDER")
     if code is None:
-        of_a_call = {"gradient": gradient, "device": device, "seconds": seconds}
+        of_a_call = {
+            "gradient": gradient,
+            "device": device,
+            "seconds": seconds,
+            "exercise": exercise,
+        }
         of_a_call["arrays"] = None if arrays == "numpy" else arrays
         keywords |= {name: value for name, value in of_a_call.items() if value}
         _check_results(str(results), as_json, **keywords)
@@ -65,6 +72,7 @@ def check(
             arrays=arrays,
             device=device,
             seconds=seconds,
+            exercise=exercise,
             **keywords,
         )
         on_timeout = partial(say, f"Stopped the code after --timeout {timeout:g}.", stderr=True)
@@ -101,7 +109,10 @@ def _print_run(run: "IsolatedRun") -> None:
         say("The last that the code printed:", stderr=True)
         for line in run.output.rstrip().splitlines()[-SHOWN_LINES:]:
             say(f"| {line}", stderr=True)  # the bar keeps it from passing for a verdict
-    for line in str(run.report).split("\n"):
+    text = (
+        str(run.report)
+        if run.load_error is None
+        else f"{run.report.name} did not load.\nOn import: {run.load_error}"
+    )
+    for line in text.split("\n"):
         say(line)
-    if run.load_error is not None:
-        say(f"On import: {run.load_error}")

@@ -16,7 +16,7 @@ from .running import gaps
 from .running.calibration import Calibration, calibrate
 from .running.loops import Loops, find_loops
 from .running.outcome import MOST_LOST, Outcome, run_check
-from .running.search import SEARCH_DATA, Progress, Search
+from .running.search import CASES, EXERCISE_CASES, SEARCH_DATA, Progress, Search
 from .running.selection import Selection
 from .running.suite import Check
 from .settings import Settings
@@ -101,10 +101,10 @@ class Checker:
         )
         seconds = settings.seconds and settings.seconds / len(self.operations)
         loops = self._loops_of(operation) if operation in ALL_CONVOLUTIONS else Loops()
+        count = EXERCISE_CASES if settings.exercise else CASES
+        count = int(min(count, (settings.max_terms or math.inf) / 10))  # or few would differ
         most_terms = selection.generator(operation).most_terms
-        return Search(
-            operation, checks, self._run_each, loops, most_terms, settings.max_terms, seconds
-        )
+        return Search(operation, checks, self._run_each, loops, most_terms, count, seconds)
 
     @property
     def operations(self) -> list[str]:
@@ -136,6 +136,7 @@ class Checker:
             failures=tuple(investigate(selection, self.run, outcomes, self.checks)),
             missing=(*self.unmet, *gaps.unimplemented(outcomes)),
             hints=tuple(hints(self.target, self._run, outcomes, found)),
+            exercise=self._settings.exercise,
             rounding=found.rounding if found and found.fits else None,
         )
 

@@ -1,8 +1,11 @@
 """What `check` returns: a verdict, and a failure for each fault that it could tell apart."""
 
+import inspect
 import math
+import re
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -13,9 +16,12 @@ from .cases.data import operands
 from .cases.quantization import parameters
 from .expectations.expectation import Mismatch
 from .expectations.formats import widened
-from .running.outcome import NO_RESULT, one_line
+from .mistakes import MISTAKES
+from .running.outcome import NO_RESULT, QUOTE, one_line, printable
+from .worked import worked_out
 
 SHOWN_ENTRIES = 12  # an operand with more is shown as its shape
+LESSON_WIDTH = 76
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,20 +70,54 @@ class Failure:
     def __repr__(self) -> str:
         arrays, given = self.arguments()
         lines = [f"{self.case.operation}: {describe_fault(self.mismatch)}", self.diagnosis]
-        lines.append(f"Smallest case: {self.case}")
+        lines += [*self._lesson_lines()[-1:], f"Smallest case: {self.case}"]
         for name, array in arrays.items():
-            values = np.array2string(widened(array), separator=", ", floatmode="unique")
-            shown = f" = {' '.join(values.split())}" if array.size <= SHOWN_ENTRIES else ""
+            shown = f" = {_values(array)}" if array.size <= SHOWN_ENTRIES else ""
             lines.append(f"  {name} {array.shape}{shown}")
-        if given:
-            texts = (
-                np.array2string(
-                    np.asarray(each), threshold=SHOWN_ENTRIES, separator=", ", floatmode="unique"
-                )
-                for each in given.values()
+        lines += [f"  {_keywords(given)}"] * bool(given)
+        worked = worked_out(self.case, arrays, given, self.mismatch)
+        return "\n".join([*lines, *[f"  {worked}"] * bool(worked)])
+
+    def for_a_student(self) -> str:
+        """Return this as a beginner can read it: the call, the cell worked out, and the lesson."""
+        case, (arrays, given) = self.case, self.arguments()
+        # The first chapters have no samples, channels or filters.
+        is_single = (
+            case.is_convolution
+            and not case.layout
+            and max(case.batch, case.groups, case.channels, case.filters) == 1
+        )
+        hidden, call = 2 * is_single, []
+        for name, array in arrays.items():
+            shown = array.reshape(array.shape[hidden:]) if array.ndim > hidden else array
+            call.append(
+                f"{name} = {_values(shown)}"
+                if array.size <= SHOWN_ENTRIES
+                else f"{name} has shape {shown.shape}"
             )
-            lines.append(f"  {', '.join(map('='.join, zip(given, texts)))}")
-        return "\n".join(lines)
+        call += filter(None, [_keywords(case.options | given)])
+        call += [f"the dtype is {case.dtype}"] * (case.dtype != Case.dtype)
+        fault = self.mismatch
+        if hidden and fault.index and len(fault.index) > hidden:
+            fault = replace(fault, index=fault.index[hidden:])
+        elif (
+            hidden
+            and fault.kind == "shape"
+            and fault.actual[:hidden] == fault.expected[:hidden]
+            and fault.actual[hidden:]
+        ):
+            fault = replace(fault, expected=fault.expected[hidden:], actual=fault.actual[hidden:])
+        result = worked_out(case, arrays, given, self.mismatch, hidden) or describe_fault(fault)
+        lines = ["The smallest call that goes wrong has", *[f"  {each}" for each in call], result]
+        return "\n".join([*lines, self.diagnosis, *self._lesson_lines()]).rstrip()
+
+    def _lesson_lines(self) -> list[str]:
+        """Return the known mistake's lesson, and then a link to its code on this machine."""
+        if self.mistake is None:
+            return []
+        culprit = inspect.unwrap(MISTAKES[self.mistake].culprit)
+        lesson = textwrap.wrap(" ".join(str(culprit.__doc__).split()), LESSON_WIDTH)
+        return [*lesson, f"See {self.mistake} in {Path(inspect.getfile(culprit)).as_uri()}"]
 
     def to_dict(self) -> dict[str, Any]:
         """Return this as strict JSON data. NaN and the infinities become strings."""
@@ -114,6 +154,7 @@ class Report:
         missing: The work that is missing and was not declared, each with what to do about it.
         hints: What the failures suggest about the keywords, such as a dtype to skip.
         rounding: The known rounding that a quantized convolution follows, if there is one.
+        exercise: Whether it prints for a beginner, and so without `untested` or a snippet.
     """
 
     name: str
@@ -126,6 +167,7 @@ class Report:
     missing: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
     rounding: str | None = None
+    exercise: bool = False
 
     @property
     def state(self) -> Literal["passed", "failed", "incomplete"]:
@@ -152,7 +194,11 @@ class Report:
                 "work is missing" if self.missing else "nothing was tested under these keywords"
             )
             result = f"INCOMPLETE, since {reason}"
-        untested = f" Not tested: {', '.join(self.untested)}." if self.untested else ""
+        untested = (
+            f" Not tested: {', '.join(self.untested)}."
+            if self.untested and not self.exercise
+            else ""
+        )
         rounding = f" It rounds as {self.rounding} does." if self.rounding and self.passed else ""
         return f"{self.name}: {result}.{rounding}{untested}"
 
@@ -186,21 +232,42 @@ class Report:
         parts = [self.verdict, *[f"Missing: {line}" for line in self.missing]]
         parts += [f"Hint: {line}" for line in self.hints]
         for number, failure in enumerate(self.failures, 1):
-            parts.append(f"{number}. {textwrap.indent(str(failure), '   ').lstrip()}")
+            text = failure.for_a_student() if self.exercise else str(failure)
+            parts.append(f"{number}. {textwrap.indent(text, '   ').lstrip()}")
         examined = {name for failure in self.failures for name in failure.checks}
         if others := self.checks_failed - len(examined):
             parts.append(f"{others} more failed checks were not examined. Mend these faults first.")
-        if self.failures:
+        if self.failures and not self.exercise:
             parts.append(f"To reproduce 1:\n{self.failures[0].reproduce}")  # flush left, to paste
         return "\n\n".join(parts).rstrip()
 
 
 def describe_fault(fault: Mismatch) -> str:
-    """Say what is wrong, in one line. Control characters from the checked code are escaped."""
+    """Say what is wrong. Control characters from the checked code are escaped."""
     if fault.kind not in NO_RESULT:
         return str(fault)
-    message = one_line(str(fault.actual))
+    message, quotes_code, code = str(fault.actual).partition(f"\n{QUOTE}")
+    message = one_line(message)
+    if quotes_code:  # each line keeps its spaces, for the caret, and a bar, lest it pass for ours
+        lines = (
+            printable(line.removeprefix(QUOTE))[: LESSON_WIDTH * 2] for line in code.split("\n")[:4]
+        )
+        message += "".join(f"\n{QUOTE}{line}" for line in lines)
     return f"raised {message}" if fault.kind == "exception" else f"{fault.kind}: {message}"
+
+
+def _values(array: Any) -> str:
+    text = np.array2string(
+        np.asarray(widened(array)), separator=", ", floatmode="unique", threshold=SHOWN_ENTRIES
+    )
+    return re.sub(r"(?<=\[) |(?<=\d)\.(?= *[],]|$)| (?=[],])", "", " ".join(text.split()))
+
+
+def _keywords(given: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{name}={_values(each) if isinstance(each, (np.ndarray, np.generic)) else repr(each)}"
+        for name, each in given.items()
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -1,10 +1,12 @@
 """A failure teaches: it is minimal, true in what it says, rightly named, and reproducible."""
 
+import re
 import runpy
 import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -154,7 +156,7 @@ def test_a_known_mistake_is_named_from_a_whole_run_and_from_one_check():
     for failure in (*check(flipped).failures, checker.explain(outcome)):
         assert failure.mistake == "flipped_kernel"
         assert "the kernel is flipped" in failure.diagnosis
-        assert failure.lesson in failure.diagnosis
+        assert Path(re.search("file://(.*)", str(failure))[1]).is_file()
 
 
 @pytest.mark.parametrize(

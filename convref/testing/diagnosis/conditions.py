@@ -96,7 +96,7 @@ def find_conditions(
     # A product of sizes explains much by accident, so it must do better.
     plain = [each for each in candidates if not each.is_derived]
     covers = [_cover(choice, bad, good) for choice in (plain, candidates)]
-    support = _support(bad)
+    support = _support(bad, good)
     chosen = min(covers, key=lambda each: good.meets(*each).sum() + 2 * support * len(each))
     return [_at_a_passing_size(each, chosen, good) for each in chosen]
 
@@ -142,18 +142,18 @@ def _cover(candidates: list[Condition], bad: Table, good: Table) -> list[Conditi
                 & (passes <= passes[best] + SUPPORT_SHARE * min(before - passes[best], kept) / 2)
             )
         )
-        if before - passes[best] < _support(bad) or precision[best] <= kept / (kept + before):
+        if before - passes[best] < _support(bad, good) or precision[best] <= kept / (kept + before):
             break
         chosen.append(best)
     for row in sorted(chosen, reverse=True):
         others = [each for each in chosen if each != row]
-        if left(others).sum() - left(chosen).sum() < _support(bad):
+        if left(others).sum() - left(chosen).sum() < _support(bad, good):
             chosen = others
     return [candidates[row] for row in sorted(chosen)]
 
 
-def _support(bad: Table) -> float:
-    return max(SUPPORT, SUPPORT_SHARE * len(bad))
+def _support(bad: Table, good: Table) -> float:
+    return max(SUPPORT, SUPPORT_SHARE * min(len(bad), 2 * len(good)))
 
 
 def _at_a_passing_size(condition: Condition, all_of: list[Condition], good: Table) -> Condition:

@@ -24,6 +24,7 @@ class Finding:
         is_simplest: Whether there is no simpler case to try.
         repeatable: Whether a call gives the same outcome each time.
         by_chance: Whether the smallest case fails on only some values, so its size proves nothing.
+        keeps_one_term: Whether the wrong cell holds the last product of its sum, on any values.
         mistake: The known mistake with the same results.
         checks: The names of the failed checks that are put down to it.
     """
@@ -36,6 +37,7 @@ class Finding:
     is_simplest: bool = False
     repeatable: bool = True
     by_chance: bool = False
+    keeps_one_term: bool = False
     mistake: Mistake | None = None
     checks: list[str] = field(default_factory=list)
 

@@ -40,6 +40,8 @@ def hints(
         return
     if found and found.fits is False and not required:
         yield f"No known rounding gives every output. The checks use {found.rounding}, the nearest."
+    if adapter.settings.exercise:
+        return  # a teacher chose the keywords
     first = [each for each in judged if each.check.case.operation == judged[0].check.case.operation]
     if (
         not adapter.is_backend

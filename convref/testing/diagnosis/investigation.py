@@ -7,18 +7,21 @@ several faults, and it looks for a set of conditions for each.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import prod
 
+from ..cases.data import operands
 from ..cases.features import READ_ONLY
 from ..report import Failure
 from ..running.outcome import NO_RESULT, Outcome
 from ..running.selection import Selection
 from ..running.suite import Check
+from ..worked import terms_of
 from .conditions import TESTS, THRESHOLDS
 from .finding import RESULTS, Finding
 from .naming import name_mistake
 from .refutation import Evidence
 from .shrinking import shrink, simpler_cases
-from .trials import TERMS_PER_CALL, Run, Trials, symptoms
+from .trials import FEW_TERMS, TERMS_PER_CALL, Run, Trials, symptoms
 from .variations import complexity
 from .wording import as_failure
 
@@ -168,7 +171,32 @@ class Investigation:
         finding.is_simplest = not any(simpler_cases(finding.case, self._trials))
         finding.repeatable = self._is_repeatable(smallest)
         finding.by_chance = finding.repeatable and self._is_by_chance(smallest)
+        if (
+            finding.repeatable
+            and finding.case.data == "integers"
+            and finding.case.work <= FEW_TERMS
+        ):
+            self._read_the_terms(finding, symptom)
         return finding
+
+    def _read_the_terms(self, finding: Finding, symptom: str) -> None:
+        """Show values whose products all differ, and see whether only the last one is kept."""
+        check, is_last = finding.smallest.check, []
+        for seed in range(OTHER_SEEDS, -1, -1):
+            outcome = self._trials.again(replace(check, case=replace(check.case, seed=seed)))
+            case = outcome.check.case
+            for fault in (each for each in outcome.faults if each.name == symptom):
+                products = [
+                    prod(term) for term in terms_of(case, operands(case), fault) if len(term) == 2
+                ]
+                if len(products) > 1 and not case.is_quantized:
+                    bias = fault.expected - sum(products)
+                    is_last.append(
+                        products[-1] != 0 and fault.actual in (products[-1], products[-1] + bias)
+                    )
+                if len({*map(abs, products)}) == len(products):
+                    finding.smallest = outcome
+        finding.keeps_one_term = len(is_last) > OTHER_SEEDS / 2 and all(is_last)
 
     def _split(self, whole: Finding, symptom: str) -> list[Finding]:
         """Return a few faults that between them explain every failing call; or none."""
@@ -198,12 +226,17 @@ class Investigation:
         return []
 
     def _add_results_that_fail_with(self, finding: Finding) -> None:
-        """Count dw as part of a fault in dx, say, if it is wrong in much the same calls."""
+        """Count dw as part of a fault in dx, say, if much the same calls fail, and none simpler."""
         failed = [each for each in self._trials.outcomes.values() if each.faults]
+        least = complexity(finding.case)
         for name in RESULTS - finding.symptoms if finding.symptoms <= RESULTS else ():
             wrong = [each for each in failed if name in symptoms(each)]
             both = sum(bool(finding.symptoms & symptoms(each)) for each in wrong)
-            if both > len(wrong) / 2 and all(finding.covers(each.check.case) for each in wrong):
+            is_alike = all(
+                finding.covers(case) and complexity(case) >= least
+                for case in (each.check.case for each in wrong)
+            )
+            if both > len(wrong) / 2 and is_alike:
                 finding.symptoms.add(name)
 
     def _is_repeatable(self, outcome: Outcome) -> bool:

@@ -36,7 +36,7 @@ class Evidence:
         is_new: Callable[[Outcome], bool] = lambda _: True,
     ) -> None:
         self._trials, self._smallest, self._wanted = trials, smallest, frozenset(wanted)
-        self._is_new = is_new
+        self._is_new, self._telling = is_new, (*TELLING_DATA, smallest.check.case.data)
         self._choose = seeded_choice(0)
 
     @property
@@ -81,7 +81,9 @@ class Evidence:
         """
         stood: list[Condition] = []
         for turn in range(ROUNDS):
-            conditions = find_conditions(self.failing, self.passing, tests, seed)
+            # Conditions that need not hold in every failure must not be drawn to a kind of data.
+            failures = [case for case in self.failing if not seed or case.data in self._telling]
+            conditions = find_conditions(failures, self.passing, tests, seed)
             if turn and conditions == stood:
                 break
             if turn == ROUNDS - 1 or not self._challenge(conditions):
@@ -134,12 +136,11 @@ class Evidence:
         return True
 
     def _passing(self, *, near: bool) -> list[Case]:
-        data = (*TELLING_DATA, self._smallest.check.case.data)
         checks = [each.check for each in self._comparable() if each.passed]
         return [
             each.case
             for each in checks
-            if each.case.data in data and (each.label == "varied") == near
+            if each.case.data in self._telling and (each.label == "varied") == near
         ]
 
     def _comparable(self) -> list[Outcome]:

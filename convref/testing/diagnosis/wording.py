@@ -1,6 +1,7 @@
 """Puts a finding into words, and into the code that reproduces it."""
 
 import math
+import re
 
 from ...front.convolution import Gradients
 from ..adapters.adapter import Adapter
@@ -23,7 +24,7 @@ def as_failure(adapter: Adapter, finding: Finding) -> Failure:
     if not finding.minimal:
         sentences.append("Shrinking was cut short, so a smaller case may fail too.")
     if mistake:
-        sentences.append(f"It matches a known mistake: {mistake.description}. See {mistake.lesson}")
+        sentences.append(f"It matches a known mistake: {mistake.description}.")
     return Failure(
         finding.case,
         fault,
@@ -59,6 +60,10 @@ def _remark(finding: Finding, fault: Mismatch) -> str:
         )
     if fault.kind == "crash" and any(name in str(fault.actual) for name in MEMORY_SIGNALS):
         return "Suspect memory corruption: a read or a write out of bounds."
+    if fault.kind == "exception" and re.search(r"NoneType|returned None", str(fault.actual)):
+        return "A function gave None where a value was needed. Is a `return` missing?"
+    if finding.keeps_one_term:
+        return "Yours is the last product alone, as when a loop has = where it needs +=."
     if not finding.repeatable or "history" in finding.symptoms:
         return "The result depends on earlier calls, or on uninitialised memory."
     is_nan = fault.kind == "value" and math.isnan(fault.actual)

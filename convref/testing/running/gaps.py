@@ -61,7 +61,9 @@ def unimplemented(outcomes: Sequence[Outcome]) -> Iterator[str]:
     for operation, group in by_operation.items():
         absent = [name for name in FEATURES if any(name in each.missing for each in group)]
         if absent:
-            yield f"{operation} returned None for {' and '.join(absent)}. {_advice(absent)}"
+            is_all = all(each.skipped for each in group)
+            advice = "Is a `return` missing?" if is_all else _advice(absent)
+            yield f"{operation} returned None for {' and '.join(absent)}. {advice}"
         if any(each.skipped == UNJUDGED for each in group):
             yield f"{operation} has a check {UNJUDGED}, by chance. Run it with another seed=."
         if declined := [each for each in group if each.declined]:

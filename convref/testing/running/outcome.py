@@ -1,6 +1,7 @@
 """Runs one check on code that may do anything, and records what came of it."""
 
 import io
+import re
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
@@ -23,6 +24,10 @@ NO_RESULT = get_args(NoResult)
 COSTS = {"crash": 50, "timeout": 200}
 MOST_LOST = 3 * COSTS["timeout"]  # a run stops once they have cost this, and so does a diagnosis
 LIBRARIES = (Path(__file__).parents[2], Path(traceback.__file__).parent)  # ours, and Python's
+QUOTE = "| "  # starts each line of the checked code in a message
+QUOTED_CODE = re.compile(
+    r'^ *File "(.+)", line (\d+):?\n(?:.*\n){0,4}?(.*)\n( *\^+)$', re.MULTILINE
+)
 UNJUDGED = "whose bound would admit zeros"
 SHOWN_CHARACTERS = 300  # of an exception's message
 
@@ -90,7 +95,7 @@ def guarded(function: Callable[..., Result]) -> Callable[..., Result]:
         except (NotImplementedError, CallFailed):
             raise
         except (Exception, SystemExit) as error:
-            raise CallFailed(describe_error(error) + _user_location(error)) from error
+            raise CallFailed(describe_error(error, _user_location(error))) from error
 
     return call
 
@@ -107,9 +112,22 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def describe_error(error: BaseException) -> str:
-    """Return an exception's type and message, as the last line of a traceback gives them."""
-    return "".join(traceback.format_exception_only(error)).strip()
+def describe_error(error: BaseException, where: str = "") -> str:
+    """Return an exception's type and message, with no colours, and then any code that it quotes.
+
+    A syntax error and Numba's errors quote a line, and put a caret under the fault.
+    """
+    text = re.sub(r"\x1b\[[\d;]*m", "", "".join(traceback.format_exception_only(error)))
+    quoted = QUOTED_CODE.search(text)
+    if quoted is None:
+        return text.strip() + where
+    file, line, code, caret = quoted.groups()
+    # Python quotes before its message. Numba does after, and after a long list of candidates.
+    message = (
+        text[: quoted.start()].partition("\nThere are ")[0].strip() or text[quoted.end() :].strip()
+    )
+    place = f"({Path(file).name}, line {line})"
+    return f"{message[:SHOWN_CHARACTERS]} {place}\n{QUOTE}{code}\n{QUOTE}{caret}"
 
 
 def one_line(message: str) -> str:
@@ -117,7 +135,12 @@ def one_line(message: str) -> str:
     message = " ".join(message.split())
     if len(message) > SHOWN_CHARACTERS:
         message = message[:SHOWN_CHARACTERS] + "..."
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
+    return printable(message)
+
+
+def printable(text: str) -> str:
+    """Return text with control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _user_location(error: BaseException) -> str:

@@ -12,6 +12,7 @@ from .suite import Check
 
 SEARCH_DATA = (*["wide"] * 4, *["wide_swapped"] * 3, "integers", "integers", "zeros")
 CASES = 4_000  # and half as many of a gradient, which costs twice as much
+EXERCISE_CASES = 200  # so that a check is quick in a browser
 SECONDS = 20  # unless `seconds=` says otherwise; code that compiles each shape takes that long
 # Each drawn case earns an allowance of terms, and runs if the savings cover its loops in Python. So
 # slow code gets all the cheap cases, and a costly one now and then. Its other work runs up a debt.
@@ -32,7 +33,7 @@ class Search:
         run_each: Runs checks.
         loops: The code's loops in Python.
         most_terms: The size of the largest case.
-        max_terms: As in `Settings`. Below a small one there are few different cases.
+        count: How many cases to draw for a forward pass.
         seconds: How long to go on, in place of a number of cases.
         share_done: How far it has got, from 0 to 1.
         lost: The cost of its crashes and hangs.
@@ -44,7 +45,7 @@ class Search:
     run_each: Callable[[Iterator[Check]], Iterator[Outcome]]
     loops: Loops
     most_terms: int
-    max_terms: float | None
+    count: int
     seconds: float | None
     share_done: float = 0
     lost: int = 0
@@ -58,9 +59,7 @@ class Search:
             yield outcome
 
     def _affordable(self) -> Iterator[Check]:
-        count = int(min(CASES, (self.max_terms or 10 * CASES) / 10)) * (
-            self.operation in ALL_CONVOLUTIONS
-        )
+        count = self.count if self.operation in ALL_CONVOLUTIONS else 0
         count //= 2 if self.operation in CONVOLUTION_GRADIENTS else 1
         allowance = max(ALLOWANCE, self.most_terms * LARGEST_CASES / CASES)
         start, saved, passed_over = monotonic(), float(MOST_SAVED), 0

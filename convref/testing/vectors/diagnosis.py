@@ -69,7 +69,7 @@ def diagnose(folder: Path, answers: Sequence[Answer]) -> Failure:
     wrong = {each.vector for each in failing}
     mistake = name_mistake(seen, wrong, smallest.rounding) if is_known else None
     if mistake:
-        sentences.append(f"It matches a known mistake: {mistake.description}. See {mistake.lesson}")
+        sentences.append(f"It matches a known mistake: {mistake.description}.")
     rounding = f", rounding={smallest.rounding!r}" if smallest.rounding else ""
     return VectorFailure(
         replace(vector.case, rounding=smallest.rounding or vector.case.rounding),

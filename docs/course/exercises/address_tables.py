@@ -5,7 +5,7 @@ The tables ignore the stride and the dilation. Put both in. The compiled loop
 checks no bounds, so a wrong table may crash it; the command reports that like
 any other failure.
 
-convref check address_tables.py:convolve --require stride,dilation,per_axis
+convref check address_tables.py:convolve --exercise --require stride,dilation,per_axis
 """
 
 import numpy as np

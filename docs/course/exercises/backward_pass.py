@@ -2,7 +2,7 @@
 
 db is right. dx has one wrong character, and dw is not written yet.
 
-convref check backward_pass.py:gradient --op convolve_gradient --ndim 1 --max-terms 5000 --require stride,dx,dw,db
+convref check backward_pass.py:gradient --exercise --op convolve_gradient --ndim 1 --max-terms 5000 --require stride,dx,dw,db
 """
 
 import numpy as np

@@ -2,7 +2,7 @@
 
 Each has a relative in the gallery of mistakes. Read the report before you read the code.
 
-convref check bug_hunt.py:conv --max-terms 200000 --require nan,float64
+convref check bug_hunt.py:conv --exercise --max-terms 20000 --require nan,float64
 """
 
 import numpy as np

@@ -3,7 +3,7 @@
 The result has the right shape, but two things are wrong. Which way round does
 a product of spectra apply the kernel? And which cells has the wrapping spoiled?
 
-convref check by_spectrum.py:convolve --accuracy normwise --skip nan --max-terms 1000000
+convref check by_spectrum.py:convolve --exercise --accuracy normwise --skip nan --max-terms 1000000
 """
 
 import numpy as np

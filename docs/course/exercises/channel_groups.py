@@ -2,7 +2,7 @@
 
 This is right for groups=1. Give each filter the channels of its own group.
 
-convref check channel_groups.py:conv --ndim 1 --max-terms 5000 --require bias,groups
+convref check channel_groups.py:conv --exercise --ndim 1 --max-terms 5000 --require bias,groups
 """
 
 import numpy as np

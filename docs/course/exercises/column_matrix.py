@@ -3,7 +3,7 @@
 This is right for one sample, and wrong for a batch. Find out why, and mend it
 without a loop.
 
-convref check column_matrix.py:convolve
+convref check column_matrix.py:convolve --exercise --max-terms 20000
 """
 
 import numpy as np

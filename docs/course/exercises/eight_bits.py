@@ -3,7 +3,7 @@
 This is right while every zero point is 0 and nothing saturates. Bring in the three zero points,
 and keep y in range. x is int8 or uint8, and y has the same dtype.
 
-convref check eight_bits.py:conv --op convolve_quantized --ndim 1 --max-terms 200 --skip per_channel,per_channel_zero --require bias,padding,x_zero,w_zero,y_zero
+convref check eight_bits.py:conv --exercise --op convolve_quantized --ndim 1 --max-terms 200 --skip per_channel,per_channel_zero --require bias,padding,x_zero,w_zero,y_zero
 """
 
 import numpy as np

@@ -3,7 +3,7 @@
 `jax.grad` of the sum of y is the right answer for one dy only. Which? Use
 `jax.vjp` to make it right for all, and write no formula for a gradient.
 
-convref check pull_back.py:gradient --op convolve_gradient --ndim 1 --max-terms 500 --require dx,dw --skip db
+convref check pull_back.py:gradient --exercise --op convolve_gradient --ndim 1 --max-terms 500 --require dx,dw --skip db
 """
 
 import jax

@@ -5,7 +5,7 @@
 2. Not every class is a whole number of tiles. Deal with the last one.
 3. Make `taps_inside` leave out the taps that land on padding.
 
-convref check register_tile.py:convolve --ndim 1 --require stride,padding,dilation
+convref check register_tile.py:convolve --exercise --ndim 1 --require stride,padding,dilation
 """
 
 from itertools import groupby

@@ -2,7 +2,7 @@
 
 `slide` is still the 1-D loop: it uses only the kernel's first row. Make it use every row.
 
-convref check sliding_window.py:conv --max-terms 5000
+convref check sliding_window.py:conv --exercise --max-terms 5000
 """
 
 import numpy as np

@@ -2,7 +2,7 @@
 
 The output has the right size, but two things are wrong with the cells that the taps read.
 
-convref check three_options.py:conv --ndim 1 --max-terms 5000 --require stride,padding,dilation
+convref check three_options.py:conv --exercise --ndim 1 --max-terms 5000 --require stride,padding,dilation
 """
 
 import numpy as np

@@ -1,0 +1,89 @@
+"""A wrong cell worked out as on paper: `y[0] = 1·3 + 2·1 = 5, and yours is 3`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import Array
+from ..geometry import Geometry, Shape
+from .cases.case import Case
+from .expectations.expectation import Mismatch
+
+MOST_TERMS = 9  # of the cell's sum
+LARGEST_CASE = 2_000  # terms
+
+Term = tuple[float, ...]  # its factors
+
+
+def terms_of(case: Case, arrays: dict[str, Array], fault: Mismatch) -> list[Term]:
+    """Return the terms of a wrong cell in the order of plain loops, or none if it is not simple."""
+    is_plain = case.is_convolution and not (case.layout or case.kernel_layout or case.activation)
+    if not is_plain or case.padding_mode != "zeros" or case.work > LARGEST_CASE:
+        return []
+    if fault.kind != "value" or fault.index is None:
+        return []
+    values = {name: array.astype(np.float64) for name, array in arrays.items()}
+    if fault.name == "db":
+        return [(each,) for each in values["dy"][:, fault.index[0]].ravel().tolist()]
+
+    def at(name: str, index: Shape) -> float:
+        is_inside = all(0 <= i < n for i, n in zip(index, values[name].shape))
+        return float(values[name][index]) if is_inside else 0.0
+
+    terms: list[Term] = []
+    for position, tap, cell in _products(case.plan.geometry):
+        x, y = (position, cell) if case.is_transposed else (cell, position)
+        places = {"y": y, "dy": y, "x": x, "dx": x, "w": tap, "dw": tap}
+        if places[fault.name] == fault.index:
+            factors = {"y": ("w", "x"), "dx": ("dy", "w"), "dw": ("dy", "x")}[fault.name]
+            terms.append(tuple(at(name, places[name]) for name in factors))
+    return [*terms, (at("bias", fault.index[1:2]),)] if "bias" in values else terms
+
+
+def worked_out(
+    case: Case, arrays: dict[str, Array], given: dict[str, Any], fault: Mismatch, hidden: int = 0
+) -> str | None:
+    """Return a wrong cell's sum, if it is short and of whole numbers.
+
+    Args:
+        case: The call.
+        arrays: Its operands.
+        given: Its zero points and scales.
+        fault: What is wrong with its result.
+        hidden: How many leading axes to leave out of the index.
+    """
+    if case.is_quantized:
+        w_zero = np.reshape(given["w_zero"], (-1, *[1] * (arrays["w"].ndim - 1)))
+        if case.kernel_layout is None:
+            arrays = arrays | {
+                "x": arrays["x"] - np.float64(given["x_zero"]),
+                "w": arrays["w"] - w_zero.astype(float),
+            }
+    terms = terms_of(case, arrays, fault)
+    if not 0 < len(terms) <= MOST_TERMS or not all(n.is_integer() for term in terms for n in term):
+        return None
+    assert fault.index is not None
+    total = " + ".join(
+        "·".join(f"({n:.0f})" if n < 0 else f"{n + 0:.0f}" for n in term) for term in terms
+    )
+    if case.operation == "convolve_quantized":
+        w_scale = np.broadcast_to(given["w_scale"], len(arrays["w"]))[fault.index[1]]
+        scale = given["x_scale"] * w_scale / given["y_scale"]
+        total = f"clamp(round(({total}) · {scale:.7g}) + {given['y_zero']})"
+    cell = f"{fault.name}[{', '.join(map(str, fault.index[hidden:] or fault.index))}]"
+    return f"{cell} = {total} = {_number(fault.expected)}, and yours is {_number(fault.actual)}"
+
+
+def _products(g: Geometry) -> Iterator[tuple[Shape, Shape, Shape]]:
+    """Yield the indices into y, w and x of each product. One into x may lie in the padding."""
+    for n, o, *position in np.ndindex(g.y_shape):
+        first = o // g.group_out_channels * g.group_in_channels
+        for c, *tap in np.ndindex(g.w_shape[1:]):
+            axes = zip(position, g.stride, tap, g.dilation, g.padding)
+            cell = [p * s + t * d - before for p, s, t, d, (before, _) in axes]
+            yield (n, o, *position), (o, c, *tap), (n, first + c, *cell)
+
+
+def _number(value: Any) -> str:
+    return str(value).removesuffix(".0")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import Any
 
 from ...dtypes import Array
@@ -19,7 +19,13 @@ from .manifest import VALUES
 
 SMALL_TERMS = 20_000  # which a simulator gets through in a moment
 ROOM = 16  # where `only` allows no small case, the limit is this many times the smallest
-ON_EVERY_SHAPE = ("integers", "full_range", "ties")  # other data gets one shape
+ON_EVERY_SHAPE = ("integers", "full_range", "ties", "cancelling")  # other data gets one shape
+# The suite's cases for tiles and blocks are large. These are long on one axis alone.
+LONG_AXES = {
+    "many_channels": {"channels": 131, "filters": 2},
+    "many_filters": {"channels": 2, "filters": 35},
+    "many_samples": {"batch": 19, "channels": 2, "filters": 2},
+}
 GENERATED_DATA = ("integers", "integers", "wide", "integers", "wide_swapped")
 DRAWS = 20  # for each vector, since a narrow `only` repeats its cases
 ON_REQUEST = {"nan", "per_channel_zero", "uint8_weights"}
@@ -45,6 +51,7 @@ def choose(settings: Settings, count: int) -> tuple[list[Case], list[str]]:
     code = Elsewhere(_with_defaults(settings))
     selection = Selection(code)
     suite = [each for each in _selected(selection, selection.offered) if each.rule == "agrees"]
+    suite = [*_long_axes(selection, suite), *suite]
     least = min((each.case.work for each in suite), default=0)
     limit = settings.max_terms or max(SMALL_TERMS, ROOM * least)
     edges = _edge_cases(each for each in suite if each.case.work <= limit)
@@ -90,6 +97,15 @@ def _with_defaults(settings: Settings) -> Settings:
 
 def _selected(selection: Selection, checks: Iterable[Check]) -> Iterator[Check]:
     return (each for each in map(selection.select, checks) if each and each.case.data in VALUES)
+
+
+def _long_axes(selection: Selection, suite: list[Check]) -> Iterator[Check]:
+    plain = [each.case for each in suite if each.label == "plain"]
+    for case, (label, change) in product(plain, LONG_AXES.items()):
+        small = {"batch": 1, "size": tuple(side + 1 for side in case.kernel)} | change
+        biased = selection.vary(case, small | {"bias": case.takes_bias})
+        if varied := biased or selection.vary(case, small):
+            yield Check(label, varied)
 
 
 def _edge_cases(suite: Iterable[Check]) -> list[Case]:

@@ -14,7 +14,7 @@ from .naming import name_mistake
 from .results import Result
 from .vector import Vector
 
-FEWEST_FAILURES = 3  # one or two vectors have many things in common by accident
+FEWEST_FAILURES = 6  # fewer vectors have many things in common by accident
 
 
 @dataclass(frozen=True)

@@ -96,14 +96,17 @@ def _read_all(folder: Path, vectors: list[Vector]) -> tuple[dict[Vector, list[Re
 
 def _roundings(results: dict[Vector, list[Result]]) -> tuple[str | None, list[str] | None]:
     """Return the rounding nearest to the results, and those that fit: None if nothing tells."""
-    wrong = Counter[str]()
+    wrong, all_are_near = Counter[str](), True
     for vector, (y,) in results.items():
         right = {name: each.values for name, (each,) in vector.expected.items() if name}
         usual = vector.results[0].values
         # A result that is off by more than one has something else wrong with it.
         is_near = y.values.shape == usual.shape and (abs(y.values.astype(float) - usual) <= 1).all()
         is_telling = is_near and not y.unknown
+        all_are_near &= bool(is_telling)
         for name, values in right.items():
             wrong[name] += int(np.sum(values != y.values)) if is_telling else 0
     fitting = [name for name in wrong if not wrong[name]]
-    return min(wrong, key=wrong.__getitem__, default=None), fitting if wrong.total() else None
+    # Beside a larger fault, an output that is off by one says nothing of the rounding.
+    tells = wrong.total() and (fitting or all_are_near)
+    return min(wrong, key=wrong.__getitem__, default=None), fitting if tells else None

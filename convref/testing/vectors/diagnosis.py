@@ -14,7 +14,7 @@ from .naming import name_mistake
 from .results import Result
 from .vector import Vector
 
-FEWEST_FAILURES = 3  # one or two vectors have many things in common by accident
+FEWEST_FAILURES = 6  # fewer vectors have many things in common by accident
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def diagnose(folder: Path, answers: Sequence[Answer]) -> Failure:
     wrong = {each.vector for each in failing}
     mistake = name_mistake(seen, wrong, smallest.rounding) if is_known else None
     if mistake:
-        sentences.append(f"It matches a known mistake: {mistake.description}. See {mistake.lesson}")
+        sentences.append(f"It matches a known mistake: {mistake.description}.")
     rounding = f", rounding={smallest.rounding!r}" if smallest.rounding else ""
     return VectorFailure(
         replace(vector.case, rounding=smallest.rounding or vector.case.rounding),

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -9,6 +10,7 @@ from threading import Thread
 
 import pytest
 
+SUB_PATH = "/some/folder"
 QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -26,13 +28,18 @@ def site():
     return folder
 
 
+@contextmanager
+def serving(handler, folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(handler, directory=folder)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
 @pytest.fixture(scope="session")
 def address(site):
-    handler = partial(SimpleHTTPRequestHandler, directory=site)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
+    with serving(SimpleHTTPRequestHandler, site) as origin:
+        yield origin + "/"
 
 
 @pytest.fixture(scope="session")
@@ -49,3 +56,32 @@ def browser():
 def page(browser):
     with browser.new_context(viewport={"width": 375, "height": 800}) as context:
         yield context.new_page()
+
+
+class PlainHost(SimpleHTTPRequestHandler):
+    """The least that a static host does: a sub-path, and no type for what it has not heard of."""
+
+    def translate_path(self, path):
+        return super().translate_path(path.removeprefix(SUB_PATH)) if SUB_PATH in path else ""
+
+    def guess_type(self, path):
+        is_known = path.endswith((".html", ".css", ".js", ".png", ".svg"))
+        return super().guess_type(path) if is_known else "application/octet-stream"
+
+
+@pytest.fixture(scope="session")
+def hosted(site):
+    with serving(PlainHost, site) as origin:
+        yield origin + SUB_PATH + "/"
+
+
+@pytest.fixture
+def student(browser, hosted):
+    """A page that must neither throw nor ask another host for anything."""
+    faults = []
+    with browser.new_context() as context:
+        context.set_default_timeout(120_000)
+        context.on("weberror", lambda error: faults.append(error.error))
+        context.on("request", lambda request: faults.append(request.url))
+        yield context.new_page()
+    assert [each for each in faults if not str(each).startswith((hosted, "data:", "file:"))] == []

@@ -1,16 +1,20 @@
 """What the page asks of Python: run a snippet, or check an exercise."""
 
+import importlib
 import io
 import json
 import linecache
+import re
 import sys
 import traceback
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from types import ModuleType
 
 MOST_CHARACTERS = 1_000_000  # room for a few photos
+# Nobody can open a file of this Python. The page links to the lesson instead.
+FILE_LINK = re.compile(r"\n *See \w+ in file:\S+")
 
+sys.dont_write_bytecode = True  # or an edit within the same second might go unnoticed
 names = {"__name__": "__main__"}
 names_before = {0: dict(names)}  # by snippet, so that a later one cannot change an earlier one's x
 
@@ -36,40 +40,42 @@ def run(number, code):
     """Run a snippet with the names that the snippets above it left."""
     names.clear()
     names.update(names_before[number])
+    file = f"snippet_{number + 1}.py"
+    write(code, file)
     try:
-        execute(code, Path(f"snippet_{number + 1}.py"), names)
+        exec(compile(code, file, "exec"), names)
     except BaseException as error:
-        own_frames = error.__traceback__.tb_next.tb_next  # without `run` and `execute`
+        own_frames = error.__traceback__.tb_next  # without this function's
         return {"error": "".join(traceback.format_exception(type(error), error, own_frames))}
     finally:
         names_before[number + 1] = dict(names)
     return {}
 
 
-def check(code, file, function, gradient, keywords):
+def check(code, file, subject, gradient, keywords):
     """Do what the exercise's `convref check` command does, in this process."""
     import convref
+    from convref.testing.adapters.loading import LoadingError, load
     from convref.testing.running.outcome import describe_error
 
-    path = Path(file)
-    module = sys.modules[path.stem] = ModuleType(path.stem)
-    module.__file__ = str(path.resolve())
+    write(code, file)
+    sys.modules.pop(Path(file).stem, None)
     try:
-        execute(code, path, vars(module))
-        subject = getattr(module, function)
-        gradient = gradient and getattr(module, gradient)
+        subject, gradient = load(subject), gradient and load(gradient)
+    except LoadingError as error:
+        return {"error": str(error)}
     except BaseException as error:
-        return {"error": f"On import: {describe_error(error)}"}
+        return {"error": f"{file} did not load.\nOn import: {describe_error(error)}"}
     try:
         report = convref.check(subject, gradient=gradient, **keywords)
     except (TypeError, ValueError) as error:  # such as a function with the wrong parameters
         return {"error": str(error)}
-    lessons = {failure.lesson for failure in report.failures if failure.lesson}
-    return {"report": str(report), "state": report.state, "lessons": sorted(lessons)}
+    lessons = sorted({failure.lesson for failure in report.failures if failure.lesson})
+    return {"report": FILE_LINK.sub("", str(report)), "state": report.state, "lessons": lessons}
 
 
-def execute(code, path, namespace):
-    """Run code from a real file, whose lines tracebacks and the checker can then quote."""
-    path.write_text(code, encoding="utf-8")
+def write(code, file):
+    """Put code in a real file, whose lines tracebacks and the checker can then quote."""
+    Path(file).write_text(code, encoding="utf-8")
     linecache.clearcache()
-    exec(compile(code, path.name, "exec"), namespace)
+    importlib.invalidate_caches()

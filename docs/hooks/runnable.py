@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mkdocs.plugins import event_priority
 from mkdocs.utils import get_relative_url
-from needs import Page, own_needs
+from needs import LIBRARIES, Page, own_needs
 from starters import command_of
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -40,17 +40,16 @@ def mark(fence, earlier, url):
         return exercise(block, ROOT / starter[1], url)
     if "title=" in options or "--8<--" in code:  # a file's own code, which is there to read
         return block
-    runs, draws = 'exec="on"' in options, 'html="on"' in options
-    shown = not runs or "source=" in options
-    needs = earlier.needs(code)
-    if not shown:
+    if 'exec="on"' not in options:  # it quotes the gallery, or needs what the build lacks too
+        needs = own_needs(code) & {*LIBRARIES.values()}
+        return block + note_of(needs) if needs else block
+    needs, draws = earlier.needs(code), 'html="on"' in options
+    if "source=" not in options:  # only its output is shown
         follows = draws and not needs and earlier.uses_earlier_names(code)
         return box(block, "snippet", code=code, shown=False, draws=True) if follows else block
     earlier.add(code)
     if needs:
         return block + note_of(needs)
-    if not runs:
-        return block
     block += note(DEFAULT_BACKEND) if "get_backend()" in code else ""
     return box(block, "snippet", code=code, shown=True, draws=draws)
 

@@ -4,6 +4,7 @@ import importlib
 import io
 import json
 import linecache
+import os
 import re
 import sys
 import traceback
@@ -14,6 +15,7 @@ MOST_CHARACTERS = 1_000_000  # room for a few photos
 # Nobody can open a file of this Python. The page links to the lesson instead.
 FILE_LINK = re.compile(r"\n *See \w+ in file:\S+")
 
+os.environ["CONVREF_NUM_THREADS"] = "1"  # this Python cannot start a thread
 sys.dont_write_bytecode = True  # or an edit within the same second might go unnoticed
 names = {"__name__": "__main__"}
 names_before = {0: dict(names)}  # by snippet, so that a later one cannot change an earlier one's x

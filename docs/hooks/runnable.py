@@ -16,6 +16,7 @@ from starters import command_of
 ROOT = Path(__file__).resolve().parents[2]
 FENCE = re.compile(r"^```python\b([^\n]*)\n(.*?)\n```$", re.MULTILINE | re.DOTALL)
 STARTER = re.compile(r'--8<-- "(docs/course/exercises/\w+\.py)"')
+FILE_LINK = re.compile(r"See (\w+) in file:[^\s<]+")
 CHAPTERS = "course/index.md"  # where the script shows what has passed
 DEFAULT_BACKEND = "Numba does not run in the page, so here `get_backend()` gives `numpy`."
 
@@ -24,6 +25,12 @@ DEFAULT_BACKEND = "Numba does not run in the page, so here `get_backend()` gives
 def on_page_markdown(markdown, page, **_):
     earlier = Page()
     return FENCE.sub(lambda fence: mark(fence, earlier, page.url), markdown)
+
+
+def on_page_content(html, page, **_):
+    """Point a report at the gallery, and not at a file of the machine that built the site."""
+    gallery = get_relative_url("reference/mistakes.html", page.url)
+    return FILE_LINK.sub(rf'See <a href="{gallery}#\1">\1</a> in the gallery of mistakes', html)
 
 
 def on_post_page(html, page, **_):

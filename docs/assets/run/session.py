@@ -12,8 +12,8 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 MOST_CHARACTERS = 1_000_000  # room for a few photos
-# Nobody can open a file of this Python. The page links to the lesson instead.
-FILE_LINK = re.compile(r"\n *See \w+ in file:\S+")
+# A report links to a mistake's source, but nobody can open a file of this Python.
+FILE_LINK = re.compile(r"(See \w+ in) file:\S+")
 
 os.environ["CONVREF_NUM_THREADS"] = "1"  # this Python cannot start a thread
 sys.dont_write_bytecode = True  # or an edit within the same second might go unnoticed
@@ -35,7 +35,7 @@ def answer(request):
     action = {"run": run, "check": check}[arguments.pop("action")]
     with redirect_stdout(Printed()) as printed, redirect_stderr(printed):
         reply = action(**arguments)
-    return json.dumps({"printed": printed.getvalue(), **reply})
+    return json.dumps({"printed": shown(printed.getvalue()), **reply})
 
 
 def run(number, code):
@@ -73,7 +73,11 @@ def check(code, file, subject, gradient, keywords):
     except (TypeError, ValueError) as error:  # such as a function with the wrong parameters
         return {"error": str(error)}
     lessons = sorted({failure.lesson for failure in report.failures if failure.lesson})
-    return {"report": FILE_LINK.sub("", str(report)), "state": report.state, "lessons": lessons}
+    return {"report": shown(str(report)), "state": report.state, "lessons": lessons}
+
+
+def shown(text):
+    return FILE_LINK.sub(r"\1 the gallery of mistakes", text)
 
 
 def write(code, file):

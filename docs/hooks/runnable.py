@@ -65,7 +65,10 @@ def exercise(block, path, url):
     starter = path.read_text(encoding="utf-8")
     if needs := own_needs(starter):
         return block + note_of(needs)
-    return box(block, "exercise", page=url, starter=starter, command=command_of(starter))
+    command = command_of(starter)
+    if not command["keywords"].get("exercise"):  # the whole suite is too slow for a page
+        return block
+    return box(block, "exercise", page=url, starter=starter, command=command)
 
 
 def box(block, kind, **data):

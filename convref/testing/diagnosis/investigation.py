@@ -229,7 +229,8 @@ class Investigation:
         """Count dw as part of a fault in dx, say, if much the same calls fail, and none simpler."""
         failed = [each for each in self._trials.outcomes.values() if each.faults]
         least = complexity(finding.case)
-        for name in RESULTS - finding.symptoms if finding.symptoms <= RESULTS else ():
+        known = finding.symptoms.union(*[each.symptoms for each in self._findings])
+        for name in RESULTS - known if finding.symptoms <= RESULTS else ():
             wrong = [each for each in failed if name in symptoms(each)]
             both = sum(bool(finding.symptoms & symptoms(each)) for each in wrong)
             is_alike = all(

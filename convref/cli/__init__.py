@@ -13,6 +13,7 @@ from .bench import bench
 from .check import check
 from .compare import compare
 from .explain import explain
+from .grade import grade
 from .vectors import vectors
 
 app = typer.Typer(
@@ -23,6 +24,7 @@ app = typer.Typer(
 )
 app.command()(compare)
 app.command()(check)
+app.command()(grade)
 app.command()(vectors)
 app.command()(bench)
 app.command()(explain)

@@ -1,4 +1,4 @@
-"""The options that choose cases, which `convref check` and `convref vectors` share."""
+"""The options that choose cases, which `convref check`, `grade` and `vectors` share."""
 
 from collections.abc import Callable
 from functools import wraps

@@ -59,8 +59,7 @@ def check_isolated(
     The import and each call may take `timeout` seconds. Shrinking a hang takes several of those,
     so `on_timeout` is called after each. `progress` is as for `Checker.report`.
     """
-    if not 0 < timeout <= LONGEST_TIMEOUT:
-        raise ValueError(f"timeout={timeout:g} must be above 0, up to {LONGEST_TIMEOUT} seconds")
+    check_timeout(timeout)
     load_error = None
     with closing(RemoteAdapter(name, gradient, settings, timeout, on_timeout)) as code:
         try:
@@ -71,6 +70,12 @@ def check_isolated(
         else:
             report = IsolatedChecker(code).report(progress)
     return IsolatedRun(report, load_error, code.output.decode(errors="backslashreplace"))
+
+
+def check_timeout(timeout: float) -> None:
+    """Refuse a time limit that is out of range."""
+    if not 0 < timeout <= LONGEST_TIMEOUT:
+        raise ValueError(f"timeout={timeout:g} must be above 0, up to {LONGEST_TIMEOUT} seconds")
 
 
 class RemoteAdapter(Adapter):

@@ -46,7 +46,7 @@ def _picture(line, code):
     """Show what the cell prints as HTML."""
     style = """<style>
     .photos, .plots { display: flex; flex-wrap: wrap; gap: 1em; text-align: center }
-    .photos > *, .plots > * { width: 180px } .plots.wide > * { width: 360px }
+    .photos > *, .photos img, .plots > * { width: 180px } .plots.wide > * { width: 360px }
     .plots text { fill: currentColor; font-size: 13px; text-anchor: middle }
     .plots :is(.axis, .curve, .slope) { fill: none; stroke: grey }
     .plots .curve { stroke: #3b82f6; stroke-width: 2 }

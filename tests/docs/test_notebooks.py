@@ -10,7 +10,16 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 CHAPTERS = [page.stem for page in sorted(ROOT.glob("docs/course/[0-9][0-9]-*.md"))]
-HOOKS = ("ladder", "trade_offs", "source", "notebooks")
+HOOKS = [str(ROOT / "docs" / "hooks" / f"{name}.py") for name in ("ladder", "source", "notebooks")]
+
+# In place of trade_offs.py, which compiles kernels to draw these.
+PLOTS = """
+from mkdocs.structure.files import File
+
+def on_files(files, config):
+    for name in ("kernel", "channels", "accuracy"):
+        files.append(File.generated(config, f"course/crossover-{name}.png", content=b"a plot"))
+"""
 
 pytestmark = pytest.mark.docs
 each_chapter = pytest.mark.parametrize("chapter", CHAPTERS)
@@ -20,11 +29,12 @@ each_chapter = pytest.mark.parametrize("chapter", CHAPTERS)
 def course(tmp_path_factory):
     """Build the site without the plugins, which would run every page's snippets."""
     folder = tmp_path_factory.mktemp("notebooks")
+    (folder / "plots.py").write_text(PLOTS)
     settings = {
         "INHERIT": str(ROOT / "mkdocs.yml"),
         "docs_dir": str(ROOT / "docs"),
         "plugins": [],
-        "hooks": [str(ROOT / "docs" / "hooks" / f"{name}.py") for name in HOOKS],
+        "hooks": [str(folder / "plots.py"), *HOOKS],
     }
     (folder / "mkdocs.yml").write_text(json.dumps(settings))
     command = [sys.executable, "-m", "mkdocs", "build", "--config-file", folder / "mkdocs.yml"]

@@ -1,44 +1,69 @@
 """Pictures of a run: bars for each layer, and a roofline."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.figure import Figure
 
 from .results import Results
 
 # The colour-blind-safe palette of Okabe and Ito for the backends, greys for the direct
-# peers, and brown for ncnn.
+# peers, and brown for ncnn. `torch` takes the text's colour, to show on any background.
 COLOURS = {
     "numpy": "#56b4e9",
     "cython": "#009e73",
     "numba": "#d55e00",
     "jax": "#cc79a7",
-    "torch": "#222222",
     "torch-nhwc": "#777777",
     "onnxruntime": "#bbbbbb",
     "ncnn": "#8c6d31",
 }
 OTHER_COLOURS = ("#e69f00", "#0072b2", "#f0e442")
+TITLES = {
+    "forward": "Forward, prepared if possible",
+    "gradients": "Gradients: dx, dw and db",
+    "roofline": "Roofline of the forward pass",
+}
 
 
 def draw(results: Results) -> Figure:
     """Return one figure: forward speed, gradient speed, and the forward pass on a roofline."""
-    figure = Figure(figsize=(10, 12), layout="constrained")
-    top, middle, bottom = figure.subplots(3)
-    forward = _speeds(results, ("forward", "prepared"))
-    others = [name for name in forward if name not in COLOURS]
-    colours = COLOURS | {
-        name: OTHER_COLOURS[i % len(OTHER_COLOURS)] for i, name in enumerate(others)
-    }
-    _bars(top, "Forward, prepared where a library can", results, forward, colours)
-    _bars(middle, "Gradients: dx, dw and db", results, _speeds(results, ("gradients",)), colours)
-    _roofline(bottom, results, forward, colours)
-    handles, labels = top.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=5, frameon=False)
+    figure = Figure(figsize=(14, 8), layout="constrained")
+    columns = figure.add_gridspec(1, len(TITLES))
+    for number, plot in enumerate(TITLES):
+        _plot(figure.add_subfigure(columns[number]), plot, results)
     machine = results.machine
     figure.suptitle(f"{machine.processor}, {machine.threads} threads, float32", parse_math=False)
     return figure
+
+
+def draw_one(results: Results, plot: str) -> Figure:
+    """Return one plot of `TITLES` by itself, narrow enough to read on a phone."""
+    figure = Figure(figsize=(4, 4.5 if plot == "roofline" else 9), layout="constrained")
+    _plot(figure, plot, results)
+    return figure
+
+
+def _plot(figure: Any, plot: str, results: Results) -> None:
+    axes = figure.subplots()
+    speeds = _speeds(results, ("gradients",) if plot == "gradients" else ("forward", "prepared"))
+    if plot == "roofline":
+        _roofline(axes, results, speeds)
+    else:
+        _bars(axes, results, speeds)
+    axes.set_title(TITLES[plot])
+    if speeds:
+        figure.legend(loc="outside lower center", ncols=3, frameon=False, columnspacing=1)
+
+
+def _colours(results: Results) -> dict[str, Any]:
+    """Return each contender's colour, which is the same in every plot."""
+    known = COLOURS | {"torch": rcParams["text.color"]}
+    names = _speeds(results, ("forward", "prepared", "gradients"))
+    others = [name for name in names if name not in known]
+    return known | dict(zip(others, cycle(OTHER_COLOURS)))
 
 
 def _speeds(results: Results, tasks: tuple[str, ...]) -> dict[str, dict[str, float]]:
@@ -51,35 +76,29 @@ def _speeds(results: Results, tasks: tuple[str, ...]) -> dict[str, dict[str, flo
     return speeds
 
 
-def _bars(
-    axes: Any,
-    title: str,
-    results: Results,
-    speeds: dict[str, dict[str, float]],
-    colours: dict[str, str],
-) -> None:
-    names = [layer.name for layer in results.layers]
-    width = 0.85 / max(len(speeds), 1)
+def _bars(axes: Any, results: Results, speeds: dict[str, dict[str, float]]) -> None:
+    names, colours = [layer.name for layer in results.layers], _colours(results)
+    height = 0.85 / max(len(speeds), 1)
     for number, (contender, by_layer) in enumerate(speeds.items()):
-        places = np.arange(len(names)) + (number - (len(speeds) - 1) / 2) * width
-        heights = [by_layer.get(name, 0) for name in names]
-        axes.bar(places, heights, width, label=contender, color=colours[contender])
+        places = np.arange(len(names)) + (number - (len(speeds) - 1) / 2) * height
+        lengths = [by_layer.get(name, 0) for name in names]
+        axes.barh(places, lengths, height, label=contender, color=colours[contender])
     if results.machine.peak_gflops:
-        axes.axhline(results.machine.peak_gflops, color="black", ls=":", label="measured peak")
-    axes.set_xticks(range(len(names)), names, rotation=25, ha="right")
-    axes.set(title=title, ylabel="GFLOP/s")
+        axes.axvline(results.machine.peak_gflops, color="grey", ls=":", label="peak")
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel="GFLOP/s", ylim=(len(names) - 0.5, -0.6))  # the first layer on top
 
 
-def _roofline(
-    axes: Any, results: Results, speeds: dict[str, dict[str, float]], colours: dict[str, str]
-) -> None:
+def _roofline(axes: Any, results: Results, speeds: dict[str, dict[str, float]]) -> None:
     intensity = {layer.name: layer.intensity for layer in results.layers}
+    colours = _colours(results)
     for contender, by_layer in speeds.items():
-        places = [intensity[name] for name in by_layer]
-        axes.scatter(places, list(by_layer.values()), s=22, color=colours[contender])
+        places, heights = [intensity[name] for name in by_layer], list(by_layer.values())
+        axes.scatter(places, heights, s=22, label=contender, color=colours[contender])
     peak, stream = results.machine.peak_gflops, results.machine.stream_gigabytes
     if peak and stream:
         span = np.geomspace(min(intensity.values()) / 2, max(intensity.values()) * 2, 200)
-        axes.plot(span, np.minimum(peak, stream * span), color="black", ls=":")
+        axes.plot(span, np.minimum(peak, stream * span), color="grey", ls=":", label="limit")
     axes.set(xscale="log", yscale="log", ylabel="GFLOP/s", xlabel="operations per byte")
-    axes.set_title("Roofline of the forward pass: memory limits the left, arithmetic the right")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:g}")  # a raised exponent is too small to read

@@ -1,4 +1,4 @@
-"""A MkDocs hook that writes the benchmark's tables and plot from its saved results."""
+"""A MkDocs hook that writes the benchmark's tables and plots from its saved results."""
 
 import io
 import json
@@ -6,10 +6,11 @@ import re
 import sys
 from pathlib import Path
 
+from matplotlib import style
 from mkdocs.structure.files import File
 
 from convref.bench.layers import EXTRA_LAYERS
-from convref.bench.plots import draw
+from convref.bench.plots import TITLES, draw_one
 from convref.bench.results import ELEMENTWISE, EVERYDAY, FILTER, NETWORK, OPENCV, SMALL_OPERATION
 
 SAVED = Path(__file__).parents[2] / "benchmarks"
@@ -20,13 +21,31 @@ from goals import fastest_peer, goals, load  # noqa: E402
 RESULTS = load()
 DIRECT_PEER = {"the fastest peer": fastest_peer(RESULTS, extra=True)}
 NCNN = {"ncnn": RESULTS.times("prepared", "ncnn", extra=True)}
+THEMES = {"light": "default", "dark": "dark_background"}  # Matplotlib's style for each
 
 
 def on_files(files, config):
-    picture = io.BytesIO()
-    draw(RESULTS).savefig(picture, format="png", dpi=110)
-    files.append(File.generated(config, "reference/benchmarks.png", content=picture.getvalue()))
+    for name in TITLES:
+        for theme in THEMES:
+            path = f"reference/{name}-{theme}.svg"
+            files.append(File.generated(config, path, content=svg(name, theme)))
     return files
+
+
+def svg(name, theme):
+    picture = io.StringIO()
+    with style.context([THEMES[theme], {"svg.fonttype": "none"}]):  # text stays text
+        draw_one(RESULTS, name).savefig(picture, format="svg", transparent=True)
+    return picture.getvalue()
+
+
+def plots():
+    """Material shows only the pictures whose `#only-` names its theme."""
+    return "\n".join(
+        f"![{title}]({name}-{theme}.svg#only-{theme})"
+        for name, title in TITLES.items()
+        for theme in THEMES
+    )
 
 
 def on_page_markdown(markdown, **_):
@@ -116,6 +135,7 @@ def resnet():
 
 
 PARTS = {
+    "plots": plots,
     "resnet": resnet,
     "machine": machine,
     "targets": standing,

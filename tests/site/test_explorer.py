@@ -139,6 +139,84 @@ def test_pointer_and_keyboard_choose_cells(page, visit):
     assert page.text_content(".explorer-sum").startswith("y[1, 1] = ")
 
 
+def chosen(page):
+    return page.text_content(".explorer-sum").split(" = ")[0]
+
+
+@pytest.mark.parametrize("width", [375, 1280])
+def test_the_sum_is_on_screen_and_clear_of_the_cell(page, visit, width):
+    page.set_viewport_size({"width": width, "height": 650})
+    visit("size=9&kernel=5&padding=4")
+    page.hover("[data-array=x] [data-index='0,0']")
+    page.focus("[data-array=y] [data-index='0,6']")
+    for _ in range(12):
+        page.keyboard.press("ArrowDown")
+        cell, text = (page.locator(each).bounding_box() for each in (".chosen", ".explorer-sum"))
+        assert cell["y"] + cell["height"] <= text["y"] + 1
+        assert text["y"] + text["height"] <= 650 + 1
+
+
+def test_a_resting_mouse_leaves_the_keyboards_cell_alone(page, visit):
+    visit("size=9&padding=1")
+    page.hover("[data-array=x] [data-index='2,2']")
+    page.locator("[data-array=x] [data-index='0,0']").evaluate("cell => cell.focus()")
+    page.evaluate("scrollBy(0, 70)")
+    page.wait_for_timeout(500)  # the browser looks under the mouse a moment after a scroll
+    assert chosen(page) == "x[0, 0]"
+
+
+def test_back_and_forward_show_what_the_address_says(page, visit):
+    visit("stride=2")
+    stride = page.get_by_role("slider", name="stride")
+    page.locator("#things-to-try a").dispatch_event("click")
+    stride.press("ArrowRight")
+    for travel, expected in [(page.go_back, "2"), (page.go_forward, "3")]:
+        travel()
+        page.locator(".explorer-call", has_text=f"stride={expected}").wait_for(timeout=3000)
+        assert f"stride={expected}" in page.url
+        assert stride.input_value() == expected
+
+
+def test_back_from_another_page_shows_what_the_address_says(page, visit):
+    visit()
+    page.get_by_role("slider", name="stride").press("ArrowRight")
+    page.get_by_role("radio", name="transposed").check()
+    before = page.locator(".explorer").aria_snapshot()
+    page.get_by_role("link", name="draw a picture").click()
+    page.go_back()
+    assert page.locator(".explorer").aria_snapshot() == before
+
+
+def test_the_address_holds_the_chosen_cell(page, visit):
+    visit("padding=1")
+    page.click("[data-array=x] [data-index='-1,2']")
+    page.hover("[data-array=w] [data-index='0,0']")
+    assert chosen(page) == "w[0, 0]"
+    page.mouse.move(0, 0)
+    assert chosen(page) == "x[−1, 2]"
+    page.reload()
+    assert chosen(page) == "x[−1, 2]"
+    page.locator(".chosen").press("ArrowRight")
+    assert page.url.endswith("cell=x.-1.3")
+    page.get_by_role("slider", name="padding").press("ArrowLeft")  # which removes that cell
+    assert chosen(page) == "y[0, 0]"
+    assert "cell" not in page.url
+
+
+@pytest.mark.parametrize("cell", ["", "y.9.9", "dw.0.0", "__proto__", '"]<b>'])
+def test_an_unknown_cell_is_ignored(page, visit, cell):
+    visit(urlencode({"cell": cell}))
+    assert chosen(page) == "y[0, 0]"
+
+
+@pytest.mark.parametrize("width", [320, 375, 1280])
+def test_each_sliders_name_is_on_one_line(page, visit, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    visit()
+    names = page.locator(".explorer-controls label span").all()
+    assert len({round(name.bounding_box()["height"]) for name in names}) == 1
+
+
 @pytest.mark.parametrize("view", ["<b class=injected>", "__proto__", "constructor"])
 def test_a_bad_address_is_clamped(page, visit, view):
     visit(f"view={quote(view)}&size={'9' * 400}&kernel=-4&stride={quote(view)}&padding=1.9&axes=")

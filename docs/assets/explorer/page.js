@@ -9,6 +9,10 @@
   const signed = (value) => String(value).replace("-", "−");
   const factor = ({ value }) => (value < 0 ? `(${signed(value)})` : signed(value));
   const label = (cell) => `${cell.name}[${cell.index.map(signed).join(", ")}]`;
+  const key = (cell) => [cell.name, ...cell.index].join(".");
+
+  // The cell that stays lit when the pointer is elsewhere, and the array that the others make.
+  let chosen, result;
 
   function element(tag, properties, ...children) {
     const node = Object.assign(document.createElement(tag), properties);
@@ -16,14 +20,14 @@
     return node;
   }
 
-  function addControls(settings) {
+  function showControls(settings) {
     const views = element("fieldset", { ariaLabel: "View" });
     for (const value of Object.keys(VIEWS)) {
       const checked = value === settings.view;
       const radio = element("input", { type: "radio", name: "view", value, checked });
       views.append(element("label", {}, radio, value.replace("_", " ")));
     }
-    form.append(views);
+    form.replaceChildren(views);
     for (const [name, { min, max }] of Object.entries(SLIDERS)) {
       const slider = element("input", { type: "range", name, min, max, value: settings[name] });
       const reading = element("b", { ariaHidden: "true" }, settings[name]);
@@ -33,9 +37,9 @@
   }
 
   /** Return the cells to light for a cell, and the sentence that explains them. */
-  function explain(cell, isResult) {
+  function explain(cell) {
     const name = label(cell);
-    if (isResult) {
+    if (cell.name === result.name) {
       if (cell.isPadding) return [[], `${name} is padding, and is thrown away.`];
       if (!cell.terms.length) return [[], `${name} = 0: no window reaches it.`];
       const products = cell.terms.map(([left, right]) => `${factor(left)}×${factor(right)}`);
@@ -48,32 +52,52 @@
     return [cell.feeds, `${name} = ${signed(cell.value)} feeds ${fed || "nothing"}.`];
   }
 
-  function light(cell, isResult) {
-    const [related, sentence] = explain(cell, isResult);
+  function light(cell) {
+    const [related, sentence] = explain(cell);
     for (const node of board.querySelectorAll(".lit")) node.classList.remove("lit", "chosen");
     for (const other of related) other.node.classList.add("lit");
     cell.node.classList.add("lit", "chosen");
     sum.textContent = sentence;
   }
 
+  function choose(cell) {
+    chosen = cell;
+    light(cell);
+  }
+
+  /** Scroll a cell out from behind the sum, whose height depends on its text. */
+  function reveal({ node }) {
+    node.style.scrollMarginBottom = `${sum.offsetHeight + 4}px`;
+    node.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }
+
   /** Return an array as a grid that is one tab stop, with arrow keys inside it. */
-  function makeGrid(array, isResult) {
+  function makeGrid(array) {
     const cells = [...array.cells.values()];
     const grid = element("div", { className: "explorer-grid", role: "group" });
     grid.ariaLabel = array.heading;
     grid.style.setProperty("--width", array.width);
     const moves = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -array.width, ArrowDown: array.width };
     cells.forEach((cell, number) => {
-      const text = isResult && cell.isPadding ? "" : signed(cell.value);
+      const text = array === result && cell.isPadding ? "" : signed(cell.value);
       const ariaLabel = `${label(cell)}: ${text || "padding"}`;
       cell.node = element("button", { ariaLabel, tabIndex: number ? -1 : 0 }, text);
       cell.node.dataset.index = cell.index;
       cell.node.classList.toggle("padding", cell.isPadding);
-      cell.node.addEventListener("pointerenter", () => light(cell, isResult));
+      // Not pointerenter, which also fires when the page scrolls under a resting mouse.
+      cell.node.addEventListener("pointermove", () => cell.node.matches(".chosen") || light(cell));
+      // Not on focus: browsers limit changes of address, and a held key makes hundreds.
+      for (const type of ["click", "keyup"]) {
+        cell.node.addEventListener(type, () => {
+          choose(cell);
+          writeAddress(cell);
+        });
+      }
       cell.node.addEventListener("focus", () => {
         grid.querySelector('[tabindex="0"]').tabIndex = -1;
         cell.node.tabIndex = 0;
-        light(cell, isResult);
+        choose(cell);
+        if (cell.node.matches(":focus-visible")) reveal(cell); // but never during a click
       });
       cell.node.addEventListener("keydown", (event) => {
         if (!Object.hasOwn(moves, event.key) || event.altKey || event.metaKey) return;
@@ -85,7 +109,8 @@
     return grid;
   }
 
-  function show(settings) {
+  /** Draw the arrays, and return the cell with that key if they have one. */
+  function show(settings, cellKey) {
     const model = build(settings);
     arithmetic.textContent = model.problem ?? model.arithmetic;
     arithmetic.classList.toggle("problem", Boolean(model.problem));
@@ -93,27 +118,46 @@
     call.parentElement.hidden = sum.hidden = Boolean(model.problem);
     board.dataset.view = settings.view;
     board.replaceChildren();
+    chosen = undefined;
     if (model.problem) return;
 
-    const result = model.arrays.at(-1);
+    result = model.arrays.at(-1);
     for (const array of model.arrays) {
       const heading = element("b", {}, array.heading);
-      const panel = element("div", {}, heading, makeGrid(array, array === result));
+      const panel = element("div", {}, heading, makeGrid(array));
       panel.dataset.array = array.name;
       board.append(panel);
     }
     const busiest = [...result.cells.values()]
       .filter((cell) => !cell.isPadding)
       .reduce((best, cell) => (cell.terms.length > best.terms.length ? cell : best));
-    light(busiest, true);
+    const cells = model.arrays.flatMap((array) => [...array.cells.values()]);
+    const named = cells.find((cell) => key(cell) === cellKey);
+    chosen = named ?? busiest;
+    light(chosen);
+    return named;
   }
 
-  const initial = readSettings(new URLSearchParams(location.search));
-  addControls(initial);
-  show(initial);
+  const readControls = () => readSettings(new URLSearchParams(new FormData(form)));
+
+  function writeAddress(cell) {
+    const query = new URLSearchParams(readControls());
+    if (cell) query.set("cell", key(cell));
+    history.replaceState(null, "", `?${query}${location.hash}`);
+  }
+
+  function readAddress() {
+    const query = new URLSearchParams(location.search);
+    const settings = readSettings(query);
+    showControls(settings);
+    show(settings, query.get("cell"));
+  }
+
+  readAddress();
+  addEventListener("popstate", readAddress);
   form.addEventListener("input", () => {
-    const settings = readSettings(new URLSearchParams(new FormData(form)));
-    show(settings);
-    history.replaceState(null, "", `?${new URLSearchParams(settings)}`);
+    const cellKey = new URLSearchParams(location.search).get("cell");
+    writeAddress(show(readControls(), cellKey));
   });
+  board.addEventListener("pointerleave", () => chosen && light(chosen));
 })();

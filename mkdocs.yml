@@ -15,6 +15,7 @@ theme:
       toggle: { icon: material/weather-sunny, name: Switch to light mode }
 
 extra_css: [assets/course.css]
+extra_javascript: [assets/search.js]
 
 hooks:
   - docs/hooks/examples.py
@@ -25,6 +26,7 @@ hooks:
   - docs/hooks/trade_offs.py
   - docs/hooks/source.py
   - docs/hooks/maths.py
+  - docs/hooks/notebooks.py
 exclude_docs: |
   hooks/
   __pycache__/

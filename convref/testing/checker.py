@@ -85,8 +85,7 @@ class Checker:
 
     def run(self, check: Check) -> Outcome:
         """Run one check. It is skipped if the code declines it, or if it is too large."""
-        _ = self._calibration
-        selected = self._selection.select(check)
+        selected = self._calibrated.select(check)
         if selected is None:
             return Outcome(check, skipped="a feature is left out")
         if check.case.work > (limit := self._limit(check.case)):
@@ -95,12 +94,16 @@ class Checker:
 
     def search(self, operation: str) -> Search:
         """Return an iterable of the outcomes of generated cases, for one of `operations`."""
-        settings, selection, _ = self._settings, self._selection, self._calibration
+        settings, selection = self._settings, self._calibrated
         checks = filter(
             None, map(selection.select, selection.generated(operation, "search", SEARCH_DATA))
         )
         seconds = settings.seconds and settings.seconds / len(self.operations)
-        loops = self._loops_of(operation) if operation in ALL_CONVOLUTIONS else Loops()
+        # A count of lines differs between Pythons, and an exercise has the same cases in each.
+        is_counted = operation in ALL_CONVOLUTIONS and not (
+            settings.exercise and settings.max_terms
+        )
+        loops = self._loops_of(operation) if is_counted else Loops()
         count = EXERCISE_CASES if settings.exercise else CASES
         count = int(min(count, (settings.max_terms or math.inf) / 10))  # or few would differ
         most_terms = selection.generator(operation).most_terms
@@ -113,7 +116,7 @@ class Checker:
 
     def explain(self, outcome: Outcome) -> Failure:
         """Shrink and diagnose the fault of one failed check."""
-        return investigate(self._selection, self.run, [outcome], self.checks, most=1)[0]
+        return investigate(self._calibrated, self.run, [outcome], self.checks, most=1)[0]
 
     def report(self, progress: Progress = lambda *_: None) -> Report:
         """Run every selected check and the search, and examine the checks that fail.
@@ -121,15 +124,18 @@ class Checker:
         Args:
             progress: Is called often, with a step's name, the work done and the whole.
         """
-        selection, left_out, found = self._selection, list[str](), self._calibration
-        outcomes = list(self._outcomes(progress, left_out))
+        selection, found = self._calibrated, self._calibration
+        outcomes, searches = self._run_all(progress)
         untested = gaps.untested(self.target, selection.offered, outcomes, selection.features)
-        untested += ["other shapes"] * bool(self._settings.only) + left_out
+        untested += ["other shapes"] * bool(self._settings.only) + [
+            each.gap for each in searches if each.gap
+        ]
         progress("examining the failures", 99, 100)
         return Report(
             self.target.name,
             self._settings.seed,
-            checks_passed=sum(outcome.passed for outcome in outcomes),
+            checks_passed=sum(each.passed for each in outcomes)
+            + sum(each.not_kept for each in searches),
             checks_failed=sum(bool(outcome.faults) for outcome in outcomes),
             checks_skipped=sum(not outcome.passed and not outcome.faults for outcome in outcomes),
             untested=(*["componentwise accuracy"] * (selection.accuracy == "normwise"), *untested),
@@ -142,30 +148,39 @@ class Checker:
 
     @cached_property
     def _calibration(self) -> Calibration | None:
-        """Find the code's rounding. From then on, checks are held to that or to `rounding=`."""
-        if self._settings.op != "convolve_quantized":
-            return None
-        found = calibrate(self.target, self.checks)
-        self._selection.model["rounding"] = self._settings.rounding or found.rounding
-        return found
+        is_rounded = self._settings.op == "convolve_quantized"
+        return calibrate(self.target, self.checks) if is_rounded else None
 
-    def _outcomes(self, progress: Progress, left_out: list[str]) -> Iterator[Outcome]:
+    @cached_property
+    def _calibrated(self) -> Selection:
+        """The selection, once it holds checks to `rounding=` or to the code's own rounding."""
+        if self._calibration:
+            self._selection.model["rounding"] = (
+                self._settings.rounding or self._calibration.rounding
+            )
+        return self._selection
+
+    def _run_all(self, progress: Progress) -> tuple[list[Outcome], list[Search]]:
         """Run the suite and then each search, for as long as crashes and time-outs allow."""
-        lost, operations = 0, self.operations
+        outcomes, searches, lost, operations = list[Outcome](), list[Search](), 0, self.operations
         for check in self.checks:
             progress("the suite", 0, 100)
-            outcome = self.run(check) if lost < MOST_LOST else Outcome(check, skipped=GAVE_UP)
-            lost += outcome.cost
-            yield outcome
+            outcomes.append(
+                self.run(check) if lost < MOST_LOST else Outcome(check, skipped=GAVE_UP)
+            )
+            lost += outcomes[-1].cost
         for done, operation in enumerate(operations):
             if lost < MOST_LOST:
-                search = replace(self.search(operation), lost=lost)
-                for outcome in search:
+                searches.append(search := replace(self.search(operation), lost=lost))
+                for number, outcome in enumerate(search):
                     share = (done + search.share_done) / len(operations)
                     progress(f"searching {operation}", int(100 * share), 100)
-                    yield outcome
+                    if outcome.passed and number >= CASES:  # or an hour's passes would fill memory
+                        search.not_kept += 1
+                    else:
+                        outcomes.append(outcome)
                 lost = search.lost
-                left_out += filter(None, [search.gap])
+        return outcomes, searches
 
     def _run(self, check: Check) -> Outcome:
         (outcome,) = self._run_each(iter([check]))

@@ -171,11 +171,8 @@ class Investigation:
         finding.is_simplest = not any(simpler_cases(finding.case, self._trials))
         finding.repeatable = self._is_repeatable(smallest)
         finding.by_chance = finding.repeatable and self._is_by_chance(smallest)
-        if (
-            finding.repeatable
-            and finding.case.data == "integers"
-            and finding.case.work <= FEW_TERMS
-        ):
+        is_tiny = finding.case.data == "integers" and finding.case.work <= FEW_TERMS
+        if is_tiny and finding.repeatable and symptom in RESULTS:
             self._read_the_terms(finding, symptom)
         return finding
 

@@ -189,11 +189,12 @@ def _front_checks(suite: list[Check], ndim: int) -> Iterator[Check]:
     last: dict[str, Any] = {"layout": f"N{spatial}C", "kernel_layout": f"{spatial}IO"}
     for check in suite:
         case = check.case
-        is_exact = case.data in ("integers", "full_range") and (case.memory, check.rule) == (
-            "contiguous",
-            "agrees",
-        )
-        if not is_exact or check.label not in EDGE_CASES | TRANSPOSED:
+        is_plain = (case.memory, check.rule) == ("contiguous", "agrees")
+        if (
+            not is_plain
+            or case.data not in ("integers", "full_range")
+            or check.label not in EDGE_CASES | TRANSPOSED
+        ):
             continue
         yield Check(f"{check.label}_in_{last['layout']}", replace(case, **last))
         if "padding" in case.options and not case.is_transposed:

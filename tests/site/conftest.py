@@ -80,7 +80,7 @@ def student(browser, hosted):
     """A page that must neither throw nor ask another host for anything."""
     faults = []
     with browser.new_context() as context:
-        context.set_default_timeout(120_000)
+        context.set_default_timeout(60_000)
         context.on("weberror", lambda error: faults.append(error.error))
         context.on("request", lambda request: faults.append(request.url))
         yield context.new_page()

@@ -171,11 +171,8 @@ class Investigation:
         finding.is_simplest = not any(simpler_cases(finding.case, self._trials))
         finding.repeatable = self._is_repeatable(smallest)
         finding.by_chance = finding.repeatable and self._is_by_chance(smallest)
-        if (
-            finding.repeatable
-            and finding.case.data == "integers"
-            and finding.case.work <= FEW_TERMS
-        ):
+        is_tiny = finding.case.data == "integers" and finding.case.work <= FEW_TERMS
+        if is_tiny and finding.repeatable and symptom in RESULTS:
             self._read_the_terms(finding, symptom)
         return finding
 
@@ -229,7 +226,8 @@ class Investigation:
         """Count dw as part of a fault in dx, say, if much the same calls fail, and none simpler."""
         failed = [each for each in self._trials.outcomes.values() if each.faults]
         least = complexity(finding.case)
-        for name in RESULTS - finding.symptoms if finding.symptoms <= RESULTS else ():
+        known = finding.symptoms.union(*[each.symptoms for each in self._findings])
+        for name in RESULTS - known if finding.symptoms <= RESULTS else ():
             wrong = [each for each in failed if name in symptoms(each)]
             both = sum(bool(finding.symptoms & symptoms(each)) for each in wrong)
             is_alike = all(

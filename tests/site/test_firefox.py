@@ -77,7 +77,7 @@ def test_a_fraction_is_stacked(tab, hosted):
 def test_the_explorer_follows_its_address(tab, hosted):
     def cells(size):
         tab.open(f"{hosted}course/explorer.html?size={size}")
-        return tab.wait_for("document.querySelectorAll('article svg rect').length")
+        return tab.wait_for("document.querySelectorAll('[data-array=x] button').length")
 
     assert cells(7) > cells(5)
 

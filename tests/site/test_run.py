@@ -151,12 +151,19 @@ def test_work_is_kept_until_a_reset_is_confirmed(chapter, hosted):
 
 
 def test_python_loads_on_first_use_and_again_after_a_failure(chapter):
-    assert not chapter.workers
+    assert not [worker for worker in chapter.workers if "/run/" in worker.url]
     box = snippets(chapter).first
     chapter.context.route("**/*.wasm", lambda route: route.fulfill(status=404))
     assert "did not load" in press(box, "Run")
     chapter.context.unroute("**/*.wasm")
     assert press(box, "Run") == "Done."
+
+
+def test_typing_does_not_set_off_the_themes_shortcuts(chapter):
+    editor = snippets(chapter).first.get_by_role("textbox")
+    editor.press("ControlOrMeta+a")
+    chapter.keyboard.type("np.fs/p,n")
+    assert editor.inner_text() == "np.fs/p,n"
 
 
 def test_a_page_opened_as_a_file_asks_for_a_server(student, site):

@@ -2,7 +2,7 @@
 
 `softmax` is the textbook formula. `gradient` has only the Jacobian's diag(y).
 
-convref check safe_softmax.py:softmax --exercise --op softmax --skip nan --gradient safe_softmax.py:gradient --require axis,dx
+convref check safe_softmax.py:softmax --exercise --max-terms 5000 --op softmax --skip nan --gradient safe_softmax.py:gradient --require axis,dx
 """
 
 import numpy as np

@@ -199,7 +199,9 @@ def _first_failure(report: "Report") -> str:
     if report.failures:
         failure = report.failures[0]
         fault = _first_line(describe_fault(failure.mismatch)).removesuffix(".")
-        return " ".join(f"{fault}. {failure.diagnosis} Smallest case: {failure.case}".split())
+        shapes = ", ".join(f"{name} {shape}" for name, shape in failure.case.shapes.items())
+        call = f"{shapes} {failure.case.options or ''}" if report.exercise else failure.case
+        return " ".join(f"{fault}. {failure.diagnosis} Smallest case: {call}".split())
     if report.missing:
         return f"Missing: {report.missing[0]}"
     return "" if report.passed else report.verdict.removeprefix(f"{report.name}: ")

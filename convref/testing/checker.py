@@ -9,7 +9,7 @@ from typing import Any
 
 from .adapters import Checkable, adapt
 from .cases.case import ALL_CONVOLUTIONS, Case
-from .diagnosis.hints import hints
+from .diagnosis.hints import allowances, hints
 from .diagnosis.investigation import investigate
 from .report import Failure, Report
 from .running import gaps
@@ -131,6 +131,9 @@ class Checker:
             each.gap for each in searches if each.gap
         ]
         progress("examining the failures", 99, 100)
+        failures = tuple(investigate(selection, self.run, outcomes, self.checks))
+        advice = [*hints(self.target, self._run, outcomes, found)]
+        advice += allowances([failure.mistake for failure in failures])
         return Report(
             self.target.name,
             self._settings.seed,
@@ -139,9 +142,9 @@ class Checker:
             checks_failed=sum(bool(outcome.faults) for outcome in outcomes),
             checks_skipped=sum(not outcome.passed and not outcome.faults for outcome in outcomes),
             untested=(*["componentwise accuracy"] * (selection.accuracy == "normwise"), *untested),
-            failures=tuple(investigate(selection, self.run, outcomes, self.checks)),
+            failures=failures,
             missing=(*self.unmet, *gaps.unimplemented(outcomes)),
-            hints=tuple(hints(self.target, self._run, outcomes, found)),
+            hints=tuple(advice),
             exercise=self._settings.exercise,
             rounding=found.rounding if found and found.fits else None,
         )

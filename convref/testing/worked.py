@@ -1,6 +1,7 @@
 """A wrong cell worked out as on paper: `y[0] = 1·3 + 2·1 = 5, and yours is 3`."""
 
 from collections.abc import Iterator
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -67,12 +68,17 @@ def worked_out(
     total = " + ".join(
         "·".join(f"({n:.0f})" if n < 0 else f"{n + 0:.0f}" for n in term) for term in terms
     )
+    exact, remark = sum(map(prod, terms)), ""
     if case.operation == "convolve_quantized":
         w_scale = np.broadcast_to(given["w_scale"], len(arrays["w"]))[fault.index[1]]
         scale = given["x_scale"] * w_scale / given["y_scale"]
         total = f"clamp(round(({total}) · {scale:.7g}) + {given['y_zero']})"
+        if abs(exact * scale % 1 - 0.5) < 1e-5:
+            remark = f" ({exact * scale:.7g} is a tie, decided as in {case.rounding})"
+    elif exact != fault.expected:
+        total += f" = {exact:.0f}, which in {case.dtype}"
     cell = f"{fault.name}[{', '.join(map(str, fault.index[hidden:] or fault.index))}]"
-    return f"{cell} = {total} = {_number(fault.expected)}, and yours is {_number(fault.actual)}"
+    return f"{cell} = {total} = {_number(fault.expected)}, and yours is {_number(fault.actual)}{remark}"
 
 
 def _products(g: Geometry) -> Iterator[tuple[Shape, Shape, Shape]]:

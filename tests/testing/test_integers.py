@@ -53,6 +53,22 @@ def test_one_rounding_must_explain_every_output():
     assert not check(mixed).passed
 
 
+@pytest.mark.parametrize(
+    "scaled",
+    [
+        lambda sums, xs, ws, ys: sums * (float(xs) * float(ws) / float(ys)),
+        lambda sums, xs, ws, ys: sums.astype("f4") * (xs * ws) / ys,
+    ],
+    ids=["a float64 scale", "dividing last"],
+)
+def test_a_scale_that_is_formed_otherwise_is_not_onnx_runtime_s(scaled):
+    def conv(x, w, x_scale, w_scale, y_scale):
+        y = np.rint(scaled(quantized.convolve_integer(x, w), x_scale, w_scale, y_scale))
+        return y.clip(-128, 127).astype(np.int8)
+
+    assert check(conv, dtype="int8", skip="per_channel").state == "failed"
+
+
 def test_the_data_reaches_the_ends_of_the_range_and_seldom_saturates():
     search = Checker(quantized.convolve, op="convolve_quantized", max_terms=5_000).search(
         "convolve_quantized"

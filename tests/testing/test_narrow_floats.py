@@ -1,5 +1,6 @@
 """float16, bfloat16 and TF32: each model admits what it says, and nothing narrower."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -62,8 +63,32 @@ def test_an_accumulator_passes_under_its_own_model_and_any_looser_one(dtype):
         report = check(function, dtype=dtype, accumulate=dtype)
         assert report.passed, report
     assert check(one_by_one("float32"), dtype=dtype).passed
-    [failure] = check(one_by_one(dtype), dtype=dtype).failures
-    assert failure.mistake == "narrow_accumulator"
+    report = check(one_by_one(dtype), dtype=dtype)
+    assert [failure.mistake for failure in report.failures] == ["narrow_accumulator"]
+    assert "--accumulate" in report.hints[-1]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "finish"),
+    [("float16", lambda y: y.clip(-65504, 65504)), ("bfloat16", lambda y: y.astype("f2"))],
+)
+def test_a_fault_in_the_last_rounding_is_not_put_down_to_the_accumulator(dtype, finish):
+    def conv(x, w):
+        return finish(NUMPY.convolve(x.astype("f4"), w.astype("f4"))).astype(x.dtype)
+
+    [failure] = check(conv, dtype=dtype, skip="nan", max_terms=6_000).failures
+    assert failure.mistake is None
+
+
+def test_a_wider_result_has_the_wrong_dtype_and_the_right_values():
+    report = check(lambda x, w: NUMPY.convolve(x.astype("f4"), w.astype("f4")), dtype="float16")
+    assert ([each.mismatch.kind for each in report.failures], report.hints) == (["dtype"], ())
+
+
+def test_a_worked_sum_shows_its_rounding():
+    report = check(MISTAKES["bfloat16_truncated"].function, dtype="bfloat16")
+    worked, exact = re.search(r"\] = (.*) = (.*), which in bfloat16 = ", str(report)).groups()
+    assert eval(worked.replace("·", "*")) == int(exact)
 
 
 def test_float16_sums_do_not_admit_bfloat16_ones():

@@ -14,6 +14,7 @@ SCALES = ("x_scale", "w_scale", "y_scale")
 SIMPLE_ZEROS = {"x_zero": 5, "w_zero": 4, "y_zero": 1}  # for a case that is read by hand
 # Over a power of two some sums give exact ties. Over the others they do only once rounded.
 TIE_DIVISORS = (2, 4, 8, 6, 10, 14)
+KINDS_OF_TIE = 2 * len(TIE_DIVISORS)  # by seed: each divisor with plain scales, and with any
 SMALL_SPREAD, FULL_SPREAD = 2.2, 74  # the standard deviations of the two kinds of value
 
 
@@ -64,6 +65,10 @@ def _drawn(case: Case) -> dict[str, Any]:
     y_scale = 2.0 ** max(round(log2(_typical_sum(case, drawn) / 64)), 0)
     if case.data == "ties":
         y_scale *= TIE_DIVISORS[case.seed % len(TIE_DIVISORS)]
+        if case.seed % KINDS_OF_TIE >= len(TIE_DIVISORS):
+            # The same ratio, to within a rounding. So how it is formed decides each tie.
+            x_scale, shared = rng.uniform(0.005, 0.1, 2)
+            w_scale, y_scale = w_scale * shared, y_scale * x_scale * shared
     if case.data == "full_range":
         x_scale, w_scale = rng.uniform(0.005, 0.1), rng.uniform(0.004, 0.016, channels)
         y_scale = x_scale * 0.01 * _typical_sum(case, drawn) / rng.choice([20, 50, 150])

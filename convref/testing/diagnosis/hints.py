@@ -1,7 +1,7 @@
 """Hints: failures that point to a keyword, and not to a bug."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,9 +15,14 @@ from ..running.calibration import Calibration
 from ..running.outcome import Outcome
 from ..running.suite import Check
 from ..settings import Settings
-from .trials import Run
+from .trials import Run, symptoms
 
 NEARLY_ALL = 0.9
+ALLOWANCES = {
+    "hidden_tf32": "multiply='tf32' (--multiply tf32)",
+    "narrow_accumulator": "the operands' dtype as accumulate= (--accumulate)",
+    "rounded_before_bias": "skip='bias' (--skip bias)",
+}
 INHERITED = ("wrt", "accuracy", "accumulate", "multiply", "weights", "rounding")
 BUILT_IN: list[Change] = [
     {"padding": 1},
@@ -51,6 +56,15 @@ def hints(
         yield hint
     else:
         yield from _whole_features(judged, {*adapter.settings.require})
+
+
+def allowances(mistakes: Collection[str | None]) -> list[str]:
+    """Name the keyword that admits a known mistake, for those that are also a choice."""
+    return [
+        f"If the loss of precision is meant, pass {ALLOWANCES[name]}."
+        for name in ALLOWANCES
+        if name in mistakes
+    ]
 
 
 def _failing_share(outcomes: Sequence[Outcome]) -> float:
@@ -90,7 +104,7 @@ def _whole_features(outcomes: Sequence[Outcome], required: set[str]) -> Iterator
 
 def _other_keywords(adapter: Adapter, run: Run, outcomes: Sequence[Outcome]) -> str | None:
     """Try the code as another operation, at another rank, and so on."""
-    if any(each.cost for each in outcomes):
+    if any(each.cost or "dtype" in symptoms(each) for each in outcomes):
         return None
     messages = [
         str(fault.actual) for each in outcomes for fault in each.faults if fault.kind == "exception"

@@ -21,6 +21,7 @@ from .finding import RESULTS, Finding
 from .naming import name_mistake
 from .refutation import Evidence
 from .shrinking import shrink, simpler_cases
+from .traits import causes
 from .trials import FEW_TERMS, TERMS_PER_CALL, Run, Trials, symptoms
 from .variations import complexity
 from .wording import as_failure
@@ -36,13 +37,13 @@ SYMPTOMS = (
     "input changed",
     "crash",
     "timeout",
+    "dtype",
     "y",
     "dx",
     "dw",
     "db",
     "exception",
     "count",
-    "dtype",
     "memory shared",
     "history",
 )
@@ -98,7 +99,10 @@ class Investigation:
                 for each in seen
                 if each.faults and each.check.rule == finding.smallest.check.rule
             )
-            finding.exclusive = all(finding.covers(each.check.case) for each in others)
+            # What shows only on some values may lurk in calls that passed.
+            finding.exclusive = not finding.by_chance and all(
+                finding.covers(each.check.case) for each in others
+            )
         return self._findings
 
     def _cause(self, outcome: Outcome, symptom: str) -> Finding | None:
@@ -132,6 +136,10 @@ class Investigation:
                 [] if finding.smallest.cost else [each for each in TESTS if each not in THRESHOLDS]
             )
         finding.conditions = evidence.settle(tests)
+        if finding.by_chance:  # any relation between sizes may be standing in for the values
+            finding.conditions = [
+                each for each in finding.conditions if each.name in causes(finding.case)
+            ]
         self._add_results_that_fail_with(finding)
         finding.mistake = name_mistake(
             self._adapter, finding, evidence.failing, [each.case for each in self._suite]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from math import isnan
+from math import inf, isnan
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from ..adapters.adapter import Adapter, CallFailed
 from ..adapters.functions import FunctionAdapter
 from ..cases.case import EXACT_DATA, LARGE_INTEGERS, QUANTIZED, Case
 from ..cases.data import operands
+from ..cases.space import changed
+from ..expectations.bounds import unit_roundoff
 from ..expectations.elementwise import activate
 from ..expectations.expectation import BoundTooWideError, Expectation
 from ..expectations.formats import NARROW_FLOATS, holds_numbers
@@ -101,19 +103,32 @@ def _sums_in_a_narrow_format(adapter: Adapter, smallest: Case, failing: Sequence
     is_strict = smallest.dtype in NARROW_FLOATS and smallest.accumulate == "float32"
     if not is_strict or not smallest.is_convolution or smallest.longest_sum == 1:
         return False
-    if smallest.data not in (*LARGE_INTEGERS, "reals", "constant"):
-        is_exact = 9 * smallest.longest_sum + 3 <= 2**smallest.arithmetic.factor_bits
-        if smallest.data != "integers" or is_exact:
+    cases = [smallest, *_spread(failing, LARGEST_CASE)]
+    try:
+        exact = [replace(case, data="integers", accumulate=smallest.dtype) for case in cases]
+        if any(_error_in_ulps(adapter, case) for case in exact):
             return False
-    for case in [smallest, *_spread(failing, LARGEST_CASE)]:
-        relaxed = replace(case, data="integers", accumulate=smallest.dtype)
-        try:
-            results = _results(adapter, relaxed)
-        except (NotImplementedError, CallFailed):
-            return False
-        if results is None or mismatches(expect_case(relaxed), results):
-            return False
-    return True
+        # Whatever is done to the finished sum, it stays within a step of the right value.
+        wide = (changed(case, {"data": data}) for case in cases for data in LARGE_INTEGERS)
+        return any(1 < _error_in_ulps(adapter, case) < inf for case in wide if case)
+    except (NotImplementedError, CallFailed):
+        return False
+
+
+@np.errstate(all="ignore")
+def _error_in_ulps(adapter: Adapter, case: Case) -> float:
+    """Return the largest error on exact data, in steps of the result's format."""
+    results, worst = _results(adapter, case), 0.0
+    for expected, result in zip(expect_case(case), results or ()):
+        if result.shape != expected.values.shape:
+            return inf
+        right = expected.values.astype(np.float64)
+        step = 2 * unit_roundoff(expected.dtype) * np.abs(right) + 0.5
+        errors = np.where(
+            result == expected.values, 0, abs(result.astype(np.float64) - right) / step
+        )
+        worst = max(worst, np.nan_to_num(errors, nan=inf, posinf=inf).max())
+    return float(worst) if results else inf
 
 
 def _is_for(mistake: Mistake, case: Case) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from ...dtypes import Array, DType
 from ...geometry import Shape, slices
 from .bounds import Bound, allowed_error, check_accuracy
-from .formats import finfo, holds_numbers
+from .formats import NARROW_FLOATS, finfo, holds_numbers
 from .oracle import untracked
 
 BLOCK = 2**16  # entries handled at once, so that temporaries stay small on a huge result
@@ -159,8 +159,11 @@ class Expectation:
             return self._all_wrong("dtype", self.dtype, result.dtype)
         if result.shape != self.values.shape:
             return self._all_wrong("shape", self.values.shape, result.shape)
+        given = result.dtype
+        if self.dtype.name in NARROW_FLOATS and given in (np.float32, np.float64):
+            result = result.astype(self.dtype)  # so that more digits are a wrong dtype, and no more
         is_exact = not any(self.allowed.strides) and not self.allowed.flat[:1].any()
-        if is_exact and result.dtype == self.dtype and (result == self.values).all():
+        if is_exact and given == self.dtype and (result == self.values).all():
             return Comparison(0.0)
 
         arrays = [array.reshape(-1) for array in (self.values, self.allowed, result)]
@@ -181,8 +184,8 @@ class Expectation:
                 is_whole = self.dtype.kind in "iu" and result.dtype.kind in "iu"
                 values = [(int if is_whole else float)(each[at]) for each in (expected, actual)]
                 first = Mismatch("value", self.name, values[0], values[1], index, allowed.item(at))
-        if first is None and result.dtype != self.dtype:
-            return self._all_wrong("dtype", self.dtype, result.dtype)
+        if first is None and given != self.dtype:
+            return self._all_wrong("dtype", self.dtype, given)
         if first is None:
             self.check_bound()
         return Comparison(worst, wrong, first)

@@ -74,6 +74,16 @@ def truncated(x: Array, w: Array, rounding: str = "onnxruntime", **keywords: Any
     return np.asarray(y.clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max), x.dtype)
 
 
+@mistake("the scaled sum is rounded down", op="convolve_quantized")
+def rounded_down(x: Array, w: Array, rounding: str = "onnxruntime", **keywords: Any) -> Array:
+    """A shift to the right truncates too, but toward minus infinity, so the outputs are half a step
+    low on average. Add half of the divisor before the shift.
+    """
+    sums, x_scale, w_scale, y_scale, y_zero = sums_and_scales(x, w, **keywords)
+    y = np.floor(sums.astype(np.float32) * (x_scale * w_scale / y_scale)) + y_zero
+    return np.asarray(y.clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max), x.dtype)
+
+
 def sums_and_scales(x: Array, w: Array, bias: Array | None = None, **keywords: Any) -> list[Array]:
     """Return the sums, the three scales in shapes that fit them, and the output's zero point."""
     names = ("x_scale", "w_scale", "y_scale", "y_zero")

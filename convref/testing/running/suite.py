@@ -20,7 +20,7 @@ from ..cases.case import (
     Case,
 )
 from ..cases.memory import MEMORY_ORDERS
-from ..cases.quantization import TIE_DIVISORS
+from ..cases.quantization import KINDS_OF_TIE
 from ..cases.space import changed
 from ..expectations.elementwise import ROW_OPERATIONS
 from ..expectations.expectation import Mismatch
@@ -190,7 +190,7 @@ def _quantized_checks(
                 yield check(label, like, zeros=zeros, per_channel=per_channel)
         yield check("plain", shapes["plain"], zeros=("w_zero",), per_channel=("w_zero",))
         for number, zeros, per_channel in product(
-            range(len(TIE_DIVISORS) * has_scales), [(), ("y_zero",)], [(), ("w_scale",)]
+            range(KINDS_OF_TIE * has_scales), [(), ("y_zero",)], [(), ("w_scale",)]
         ):
             yield check(
                 f"{ROUNDING_LABEL}_{number}",

@@ -78,7 +78,8 @@ def worked_out(
     elif exact != fault.expected:
         total += f" = {exact:.0f}, which in {case.dtype}"
     cell = f"{fault.name}[{', '.join(map(str, fault.index[hidden:] or fault.index))}]"
-    return f"{cell} = {total} = {_number(fault.expected)}, and yours is {_number(fault.actual)}{remark}"
+    right, yours = _number(fault.expected), _number(fault.actual)
+    return f"{cell} = {total} = {right}, and yours is {yours}{remark}"
 
 
 def _products(g: Geometry) -> Iterator[tuple[Shape, Shape, Shape]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from math import inf, isnan
 from typing import Any
 
@@ -10,19 +9,18 @@ import numpy as np
 
 from ...dtypes import compute_dtype
 from ..adapters.adapter import Adapter, CallFailed
-from ..adapters.functions import FunctionAdapter
-from ..cases.case import EXACT_DATA, LARGE_INTEGERS, QUANTIZED, Case
+from ..cases.case import EXACT_DATA, LARGE_INTEGERS, Case
 from ..cases.data import operands
+from ..cases.quantization import parameters
 from ..cases.space import changed
 from ..expectations.bounds import unit_roundoff
-from ..expectations.elementwise import activate
 from ..expectations.expectation import BoundTooWideError, Expectation
 from ..expectations.formats import NARROW_FLOATS, holds_numbers
 from ..mistakes import MISTAKES, Mistake
-from ..running.judging import expect_case, mismatches, requantized
+from ..running.judging import expect_case, mismatches
 from ..running.outcome import guarded, quietly
-from ..settings import Settings
 from .finding import RESULTS, Finding
+from .suspects import results_of, suspects_for
 
 CASES_OF_EACH_KIND = 24  # failing ones, and others
 LARGEST_CASE = 300_000  # terms
@@ -60,8 +58,7 @@ def name_mistake(
 def _matching_mistake(
     adapter: Adapter, smallest: Case, failing: Sequence[Case], others: Sequence[Case], dtypes: bool
 ) -> str | None:
-    adapted = (each for each in MISTAKES.values() if each.nameable and _is_for(each, smallest))
-    suspects = {each.name: _adapted(each, smallest) for each in adapted}
+    suspects = {each.name: each for each in suspects_for(smallest)}
     limit = max(LARGEST_CASE, 4 * smallest.work)
     richer = _spread(_exact(failing) or failing, limit) + _spread(_exact(others), LARGEST_CASE)
     cases = dict.fromkeys([smallest, *richer])
@@ -84,9 +81,11 @@ def _matching_mistake(
         is_wrong = actual is not None and bool(mismatches(expected, actual))
         for name, suspect in list(suspects.items()):
             try:
-                theirs = _results_of_suspect(suspect, case)
+                theirs: Results | None = results_of(suspect, case, operands(case), parameters(case))
             except NotImplementedError:
                 continue
+            except CallFailed:
+                theirs = None
             if _all_alike(expected, actual, theirs, dtypes):
                 wrong_matches[name] += is_wrong
             else:
@@ -129,40 +128,6 @@ def _error_in_ulps(adapter: Adapter, case: Case) -> float:
         )
         worst = max(worst, np.nan_to_num(errors, nan=inf, posinf=inf).max())
     return float(worst) if results else inf
-
-
-def _is_for(mistake: Mistake, case: Case) -> bool:
-    if case.operation == "convolve_quantized":
-        return mistake.op in QUANTIZED
-    return case.operation in (mistake.op, mistake.gradient and f"{mistake.op}_gradient")
-
-
-def _adapted(mistake: Mistake, case: Case) -> Adapter:
-    function = mistake.function
-    if mistake.op == "convolve_quantized":
-        function = partial(function, rounding=case.rounding)
-    return FunctionAdapter(function, Settings(gradient=mistake.gradient, op=mistake.op))
-
-
-def _results_of_suspect(suspect: Adapter, case: Case) -> Results | None:
-    """Call a mistake as the gallery takes it, and then finish the case's operation."""
-    plain = replace(case, layout=None, kernel_layout=None)
-    gives_sums = case.operation not in suspect.keywords
-    results = _results(
-        suspect, replace(plain, operation="convolve_integer", bias=False) if gives_sums else plain
-    )
-    if results is None or not case.is_convolution:
-        return results
-    if gives_sums:
-        bias = operands(plain).get("bias", np.zeros(1, np.int32))
-        results = (requantized(plain, results[0] + bias.reshape(-1, *[1] * len(case.size))),)
-    x_order, w_order = case.orders
-    orders = {"y": x_order, "dx": x_order, "dw": w_order}
-    named = zip(case.gradients or ["y"], results)
-    results = tuple(
-        orders[name].to_caller(each) if name in orders else each for name, each in named
-    )
-    return (activate(case.activation, results[0]),) if case.activation else results
 
 
 def _exact(cases: Sequence[Case]) -> list[Case]:

@@ -124,21 +124,18 @@ class Checker:
         Args:
             progress: Is called often, with a step's name, the work done and the whole.
         """
-        selection, found = self._calibrated, self._calibration
-        outcomes, searches = self._run_all(progress)
+        selection, found = self._selection, self._calibration
+        outcomes, unsearched, more_passes = self._run_all(progress)
         untested = gaps.untested(self.target, selection.offered, outcomes, selection.features)
-        untested += ["other shapes"] * bool(self._settings.only) + [
-            each.gap for each in searches if each.gap
-        ]
+        untested += ["other shapes"] * bool(self._settings.only) + unsearched
         progress("examining the failures", 99, 100)
-        failures = tuple(investigate(selection, self.run, outcomes, self.checks))
+        failures = tuple(investigate(self._calibrated, self.run, outcomes, self.checks))
         advice = [*hints(self.target, self._run, outcomes, found)]
         advice += allowances([failure.mistake for failure in failures])
         return Report(
             self.target.name,
             self._settings.seed,
-            checks_passed=sum(each.passed for each in outcomes)
-            + sum(each.not_kept for each in searches),
+            checks_passed=sum(each.passed for each in outcomes) + more_passes,
             checks_failed=sum(bool(outcome.faults) for outcome in outcomes),
             checks_skipped=sum(not outcome.passed and not outcome.faults for outcome in outcomes),
             untested=(*["componentwise accuracy"] * (selection.accuracy == "normwise"), *untested),
@@ -157,15 +154,18 @@ class Checker:
     @cached_property
     def _calibrated(self) -> Selection:
         """The selection, once it holds checks to `rounding=` or to the code's own rounding."""
-        if self._calibration:
-            self._selection.model["rounding"] = (
-                self._settings.rounding or self._calibration.rounding
-            )
-        return self._selection
+        if not self._calibration:
+            return self._selection
+        return Selection(self.target, self._settings.rounding or self._calibration.rounding)
 
-    def _run_all(self, progress: Progress) -> tuple[list[Outcome], list[Search]]:
-        """Run the suite and then each search, for as long as crashes and time-outs allow."""
-        outcomes, searches, lost, operations = list[Outcome](), list[Search](), 0, self.operations
+    def _run_all(self, progress: Progress) -> tuple[list[Outcome], list[str], int]:
+        """Run the suite and then each search, for as long as crashes and time-outs allow.
+
+        Returns:
+            The outcomes, what the searches left out, and how many more checks passed.
+        """
+        outcomes, unsearched, operations = list[Outcome](), list[str](), self.operations
+        lost = more_passes = 0
         for check in self.checks:
             progress("the suite", 0, 100)
             outcomes.append(
@@ -174,16 +174,17 @@ class Checker:
             lost += outcomes[-1].cost
         for done, operation in enumerate(operations):
             if lost < MOST_LOST:
-                searches.append(search := replace(self.search(operation), lost=lost))
+                search = replace(self.search(operation), lost=lost)
                 for number, outcome in enumerate(search):
                     share = (done + search.share_done) / len(operations)
                     progress(f"searching {operation}", int(100 * share), 100)
                     if outcome.passed and number >= CASES:  # or an hour's passes would fill memory
-                        search.not_kept += 1
+                        more_passes += 1
                     else:
                         outcomes.append(outcome)
                 lost = search.lost
-        return outcomes, searches
+                unsearched += filter(None, [search.gap])
+        return outcomes, unsearched, more_passes
 
     def _run(self, check: Check) -> Outcome:
         (outcome,) = self._run_each(iter([check]))

@@ -141,15 +141,14 @@ class Settings:
 
     def _check_formats(self) -> None:
         is_quantized = self.op in QUANTIZED
-        for name in {*self.dtype, *self.include, *self.require} & {
-            *(FLOATS if is_quantized else BYTES)
-        }:
-            needs = (
-                "int8 or uint8"
-                if is_quantized
-                else f"floats; {name} needs op={' or '.join(map(repr, QUANTIZED))}"
+        named = {*self.dtype, *self.include, *self.require}
+        if is_quantized and named & {*FLOATS}:
+            raise ValueError(f"op={self.op!r} takes int8 or uint8")
+        if not is_quantized and (integers := named & {*BYTES}):
+            raise ValueError(
+                f"op={self.op or 'convolve'!r} takes floats; "
+                f"{min(integers)} needs op={' or '.join(map(repr, QUANTIZED))}"
             )
-            raise ValueError(f"op={self.op or 'convolve'!r} takes {needs}")
         Arithmetic(dtype_named("float32"), self.accumulate, self.multiply)
         is_relaxed = (self.accumulate, self.multiply) != ("float32", None)
         if is_relaxed and self.op not in (None, *CONVOLUTIONS):

@@ -50,13 +50,10 @@ class FunctionAdapter(Adapter):
         needs_bias = False not in settings.space.choices.get("bias", [False])
         if needs_bias and "bias" not in self.keywords[op] and not op.endswith("_gradient"):
             raise TypeError(f"only= asks for a bias, but {self.name} has no parameter of that name")
-        for name in {
-            "stride",
-            "padding",
-            "dilation",
-        } & settings.space.choices.keys() - self.understood(op):
+        varied = {"stride", "padding", "dilation"} & settings.space.choices.keys()
+        if unknown := varied - self.understood(op):
             raise TypeError(
-                f"only= gives choices for {name}, but {self.name} has no such parameter"
+                f"only= gives choices for {min(unknown)}, but {self.name} has no such parameter"
             )
 
     def invoke(self, case: Case, arrays: list[Array], keywords: dict[str, Any]) -> Any:

@@ -1,13 +1,15 @@
 """Finds which of the known roundings a quantized convolution follows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ...dtypes import Array
 from ...quantized import ROUNDINGS
 from ..adapters.adapter import Adapter, CallFailed
 from ..cases.data import operands
+from ..expectations.expectation import Expectation
 from ..expectations.formats import holds_numbers
 from .judging import expect_case
 from .outcome import guarded, quietly
@@ -23,7 +25,7 @@ class Calibration(NamedTuple):
 
 def calibrate(adapter: Adapter, checks: Sequence[Check]) -> Calibration:
     """Call the code on ties and near ties, and count each rounding's wrong outputs."""
-    wrong, seen = Counter(dict.fromkeys(ROUNDINGS, 0)), 0
+    wrong = Counter[str]()
     cases = [check.case for check in checks if check.label.startswith(ROUNDING_LABEL)]
     for case in cases:
         try:
@@ -34,17 +36,18 @@ def calibrate(adapter: Adapter, checks: Sequence[Check]) -> Calibration:
                 break
             continue  # the suite reports it
         right = {name: expect_case(replace(case, rounding=name))[0] for name in ROUNDINGS}
-        # A result that is off by more than one has something else wrong with it.
-        if (
-            holds_numbers(y.dtype)
-            and y.shape == right[case.rounding].values.shape
-            and (abs(right[case.rounding].values - y.astype(float)) <= 1).all()
-        ):
+        if counts := misrounded(y, right):
             # Where none fits, one that is right without a zero point makes the clearer report.
             weight = 1 if case.zeros else y.size
-            wrong.update(
-                {name: weight * int((each.values != y).sum()) for name, each in right.items()}
-            )
-            seen += 1
+            wrong.update({name: weight * count for name, count in counts.items()})
     nearest = min(ROUNDINGS, key=wrong.__getitem__)
-    return Calibration(nearest, fits=wrong[nearest] == 0 if seen else None)
+    return Calibration(nearest, fits=wrong[nearest] == 0 if wrong else None)
+
+
+def misrounded(y: Array, right: Mapping[str, Expectation]) -> dict[str, int]:
+    """Count the outputs that differ from each rounding's, unless more than rounding is wrong."""
+    usual = next(iter(right.values())).values
+    if not holds_numbers(y.dtype) or y.shape != usual.shape:
+        return {}
+    is_near = (abs(y.astype(float) - usual) <= 1).all()
+    return {name: int((each.values != y).sum()) for name, each in right.items() if is_near}

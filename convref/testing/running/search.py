@@ -37,7 +37,6 @@ class Search:
         seconds: How long to go on, in place of a number of cases.
         share_done: How far it has got, from 0 to 1.
         lost: The cost of its crashes and hangs.
-        not_kept: How many of its passes a report has only counted.
         gap: What it has left out because the code is slow, or `None`.
     """
 
@@ -50,7 +49,6 @@ class Search:
     seconds: float | None
     share_done: float = 0
     lost: int = 0
-    not_kept: int = 0
     gap: str | None = None
     _failures: int = 0
 

@@ -55,7 +55,7 @@ class Selection:
         model: The fields that say to what every convolution is held.
     """
 
-    def __init__(self, adapter: Adapter) -> None:
+    def __init__(self, adapter: Adapter, rounding: str = Case.rounding) -> None:
         self.adapter, self._settings = adapter, adapter.settings
         settings = adapter.settings
         usual = set(BACKEND_FEATURES if adapter.is_backend else DEFAULT_FEATURES)
@@ -73,6 +73,7 @@ class Selection:
             "accuracy": self.accuracy,
             "accumulate": settings.accumulate,
             "multiply": settings.multiply,
+            "rounding": rounding,
         }
 
     @cached_property

@@ -4,11 +4,9 @@ from collections import Counter
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from ..diagnosis.hints import hints
 from ..report import Report
-from ..running.calibration import Calibration
+from ..running.calibration import Calibration, misrounded
 from ..running.outcome import Outcome
 from ..running.suite import Check
 from ..settings import Settings
@@ -98,14 +96,10 @@ def _roundings(results: dict[Vector, list[Result]]) -> tuple[str | None, list[st
     """Return the rounding nearest to the results, and those that fit: None if nothing tells."""
     wrong, all_are_near = Counter[str](), True
     for vector, (y,) in results.items():
-        right = {name: each.values for name, (each,) in vector.expected.items() if name}
-        usual = vector.results[0].values
-        # A result that is off by more than one has something else wrong with it.
-        is_near = y.values.shape == usual.shape and (abs(y.values.astype(float) - usual) <= 1).all()
-        is_telling = is_near and not y.unknown
-        all_are_near &= bool(is_telling)
-        for name, values in right.items():
-            wrong[name] += int(np.sum(values != y.values)) if is_telling else 0
+        right = {name: each for name, (each,) in vector.expected.items() if name}
+        counts = {} if y.unknown else misrounded(y.values, right)
+        all_are_near &= bool(counts)
+        wrong.update(dict.fromkeys(right, 0) | counts)
     fitting = [name for name in wrong if not wrong[name]]
     # Beside a larger fault, an output that is off by one says nothing of the rounding.
     tells = wrong.total() and (fitting or all_are_near)

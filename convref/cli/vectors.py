@@ -28,13 +28,11 @@ def vectors(
     with one_line_errors(OSError):
         manifest = write_vectors(folder, format, count, **keywords)
     entries = manifest["vectors"]
-    first, loose = (
-        entries[0],
-        [e for e in entries if not all(r["exact"] for r in e["results"].values())],
-    )
+    first = entries[0]
+    loose = sum(not all(each["exact"] for each in entry["results"].values()) for entry in entries)
     dtypes = ", ".join(f"{name} in {first['inputs'][name]['dtype']}" for name in ("x", "w"))
     say(f"Wrote {len(entries)} vectors of {first['operation']} to {folder}, with {dtypes}.")
-    say(f"{len(loose)} have a tolerance or a NaN." if loose else "All can be compared with ==.")
+    say(f"A tolerance or a NaN is in {loose} of them." if loose else "All can be compared with ==.")
     if rounding := manifest["rounding"]:
         others = "" if manifest["rounding_is_required"] else " Any one known rounding will pass."
         say(f"The expected results round as {rounding} does.{others}")

@@ -49,7 +49,12 @@ def answered(run):
 
 @pytest.mark.parametrize(
     ("right", "wrong", "mistake"),
-    [("", "", None), (": v->x_zero;", ": 0;", "padded_with_zero"), ("y > 127 ? 127 : y", "y", "")],
+    [
+        ("", "", None),
+        (": v->x_zero;", ": 0;", "padded_with_zero"),
+        ("y > 127 ? 127 : y", "y", ""),
+        ("y > 127 ? 127 : y", "(int16_t)y > 127 ? 127 : y", ""),
+    ],
 )
 def test_a_c_program(run, right, wrong, mistake):
     run("vectors", "v", "--format", "c", *QUANTIZED)
@@ -91,7 +96,8 @@ KINDS = [
     "--op convolve_transpose --include same,same_strided --ndim 1",
     "--op convolve_transpose_gradient --accuracy normwise",
     "--include nan,padding_mode,asymmetric,layout",
-    "--op convolve_quantized --dtype uint8 --include uint8_weights,per_channel_zero",
+    "--op convolve_gradient --include nan",
+    "--op convolve_quantized --include uint8_weights,per_channel_zero",
 ]
 
 
@@ -108,15 +114,25 @@ def test_the_expected_files_pass_and_zeros_fail(run, options, format):
 
 @pytest.mark.parametrize("options", KINDS)
 def test_every_header_compiles(run, options):
-    run("vectors", "v", "--format", "c", "--count", "12", *options.split())
+    run("vectors", "v", "--format", "c", "--count", "24", *options.split())
     Path("v/use.c").write_text('#include "vectors.h"\nint main(void) { return !vectors[0].x; }\n')
     tool("cc", "-std=c99", "-pedantic", "-Wall", "-Werror", "-fsyntax-only", "use.c")
+    tool("c++", "-std=c++20", "-fsyntax-only", "-x", "c++", "use.c")
 
 
-@pytest.mark.parametrize("name", [None, "flipped_kernel"])
-def test_a_function_run_from_the_files_alone(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "dtype", "hint"),
+    [
+        (None, "float32", ""),
+        ("flipped_kernel", "float32", ""),
+        ("flipped_kernel", "float16", ""),
+        ("rounded_before_bias", "float16", "--skip bias"),
+        ("narrow_accumulator", "float16", "--accumulate"),
+    ],
+)
+def test_a_function_run_from_the_files_alone(tmp_path, name, dtype, hint):
     convolve = MISTAKES[name].function if name else convref.get_backend("numpy").convolve
-    for entry in write_vectors(tmp_path)["vectors"]:
+    for entry in write_vectors(tmp_path, dtype=dtype)["vectors"]:
         x, w, bias, layer = (
             np.load(tmp_path / f"inputs/{entry['name']}_{each}.npy")
             for each in ("x", "w", "bias", "layer")
@@ -127,6 +143,7 @@ def test_a_function_run_from_the_files_alone(tmp_path, name):
         np.save(tmp_path / f"results/{entry['name']}_y.npy", y)
     report = check_results(tmp_path)
     assert [each.mistake for each in report.failures] == ([name] if name else [])
+    assert not hint or (hint in report.hints[-2] and "convref vectors" in report.hints[-1])
 
 
 def test_vectors_repeat_and_stay_inside_only(run):
@@ -191,6 +208,8 @@ def test_an_unknown_digit_is_not_taken_for_a_prefix():
     [
         (lambda words: words[:2], "005_y.hex, line 2: it ends with 2 of"),
         (lambda words: [*words, "00"], "is past the"),
+        (lambda words: [*words[:-1], words[-1][0]], "it ends in the middle of a word"),
+        (lambda words: ["\0".join(each) for each in words], "line 1: it is UTF-16"),
         (lambda words: ["00", "\x1b[31m", *words[2:]], r"line 2: '\x1b[31m' is not a hex"),
         (lambda words: ["180", *words[1:]], "line 1: 180 is too wide for int8"),
     ],
@@ -210,8 +229,31 @@ def test_a_missing_pickled_or_doubled_result_is_incomplete(run, answered):
     np.save("v/results/002_y.npy", np.zeros(1))
     report = judge(run)
     assert report["state"] == "incomplete"
-    for line, words in zip(report["missing"], ["allow_pickle", "both", "000_y"], strict=True):
+    for line, words in zip(report["missing"], ["Python objects", "both", "000_y"], strict=True):
         assert words in line
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"}", b" "), (b"(2,), }" + b" " * 12, b"(2000000000000,), }"), (b"", b"")]
+)
+def test_a_garbled_or_short_npy_is_incomplete(run, answered, old, new):
+    path = Path("v/results/005_y.hex").rename("v/results/005_y.npy")
+    np.save(path, np.zeros(2, np.int8))
+    path.write_bytes(path.read_bytes().replace(old, new))
+    report = judge(run)
+    assert report["state"] == "incomplete"
+    assert "005_y.npy" in report["missing"][0]
+
+
+def test_a_missing_gradient_does_not_hide_a_wrong_one(run):
+    run("vectors", "v", "--count", "4", "--op", "convolve_gradient")
+    answer_rightly()
+    for name in ("000", "001"):
+        Path(f"v/results/{name}_db.npy").unlink()
+    np.save("v/results/001_dx.npy", np.load("v/results/001_dx.npy") + 1)
+    report = judge(run)
+    assert [report[f"checks_{each}"] for each in ("passed", "failed", "skipped")] == [2, 1, 1]
+    assert (report["state"], len(report["missing"])) == ("failed", 1)
 
 
 def test_it_leaves_a_strange_folder_alone(run):

@@ -96,6 +96,25 @@ def test_sums_go_into_a_buffer_channels_last():
     assert (report.passed, report.rounding) == (True, None), report
 
 
+def test_a_cast_to_16_bits_before_the_clamp_fails():
+    def conv(x, w, x_scale, w_scale, y_scale):
+        sums = quantized.convolve_integer(x, w).astype("f4")
+        y = np.rint(sums * np.reshape(x_scale * w_scale / y_scale, (-1, 1, 1))).astype(np.int64)
+        return y.astype(np.int16).clip(-128, 127).astype(np.int8)
+
+    [failure] = check(conv, dtype="int8", max_terms=10_000).failures
+    assert "the scaled sums are far past the output's range" in failure.conditions
+
+
+@pytest.mark.parametrize(("cut", "name"), [(np.trunc, "truncated"), (np.floor, "rounded_down")])
+def test_truncation_is_named_however_the_scale_is_formed(cut, name):
+    def conv(x, w, x_scale, w_scale, y_scale):
+        scale = np.reshape(float(x_scale) * np.float64(w_scale) / y_scale, (-1, 1, 1))
+        return cut(quantized.convolve_integer(x, w) * scale).clip(-128, 127).astype(np.int8)
+
+    assert [each.mistake for each in check(conv, dtype="int8").failures] == [name]
+
+
 def test_a_float32_accumulator_fails():
     def conv(x, w, x_zero):
         sums = convref.get_backend("numpy").convolve(x.astype("f4") - x_zero, w.astype("f4"))

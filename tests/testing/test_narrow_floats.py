@@ -70,7 +70,11 @@ def test_an_accumulator_passes_under_its_own_model_and_any_looser_one(dtype):
 
 @pytest.mark.parametrize(
     ("dtype", "finish"),
-    [("float16", lambda y: y.clip(-65504, 65504)), ("bfloat16", lambda y: y.astype("f2"))],
+    [
+        ("float16", lambda y: y.clip(-65504, 65504)),
+        ("float16", lambda y: y.astype(bfloat16)),
+        ("bfloat16", lambda y: y.astype("f2")),
+    ],
 )
 def test_a_fault_in_the_last_rounding_is_not_put_down_to_the_accumulator(dtype, finish):
     def conv(x, w):
@@ -135,6 +139,8 @@ def test_tf32_admits_eleven_bits_and_no_fewer(bits, cut, passes):
         return NUMPY.convolve(narrow(x), narrow(w), bias)
 
     assert check(conv, multiply="tf32", dtype="float32").passed == passes
+    hints = check(conv, dtype="float32").hints
+    assert any("--multiply tf32" in hint for hint in hints) == (bits == 11)
 
 
 def test_tf32_admits_neither_float16_s_range_nor_a_narrow_float64():

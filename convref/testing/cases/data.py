@@ -7,6 +7,7 @@
 | `wide`, `wide_swapped` | the same, but one factor as wide as is exact | also a narrower format |
 | `cancelling`, `cancelling_swapped` | wide terms that nearly cancel | a narrow accumulator |
 | `full_range`, `ties` | any bytes; sums that scale to halves | overflow; a wrong rounding |
+| `saturating` | any bytes, at a scale near 1 | a cast before the clamp |
 | `reals` | normal values | an error beyond the bound |
 | `constant` | one value each | the same, with all roundings leaning one way |
 | `small`, `large` | normal values, scaled | a threshold, a clamp or a narrow exponent |

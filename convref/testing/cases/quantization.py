@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ...dtypes import Array
-from .case import ZERO_POINTS, Case
+from .case import ANY_BYTES, ZERO_POINTS, Case
 
 SCALES = ("x_scale", "w_scale", "y_scale")
 SIMPLE_ZEROS = {"x_zero": 5, "w_zero": 4, "y_zero": 1}  # for a case that is read by hand
@@ -23,7 +23,7 @@ def quantized_operands(case: Case, rng: Generator) -> dict[str, Array]:
     given, arrays = parameters(case), {}
     for name, dtype in (("x", case.dtype), ("w", case.weights)):
         shape, limits = case.shapes[name], np.iinfo(dtype)
-        if case.data == "full_range":
+        if case.data in ANY_BYTES:
             arrays[name] = rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
             continue
         zero = np.reshape(given[f"{name}_zero"], (-1, *[1] * (len(shape) - 1))).astype(int)
@@ -31,7 +31,7 @@ def quantized_operands(case: Case, rng: Generator) -> dict[str, Array]:
         fits = (zero + steps >= limits.min) & (zero + steps <= limits.max)
         arrays[name] = (zero + np.where(fits, steps, -steps)).astype(dtype)
     if case.bias:
-        reach = int(min(_typical_sum(case, given), 2**29)) if case.data == "full_range" else 3
+        reach = int(min(_typical_sum(case, given), 2**29)) if case.data in ANY_BYTES else 3
         arrays["bias"] = rng.integers(-reach, reach + 1, case.shapes["bias"], np.int32)
     return arrays
 
@@ -72,6 +72,8 @@ def _drawn(case: Case) -> dict[str, Any]:
     if case.data == "full_range":
         x_scale, w_scale = rng.uniform(0.005, 0.1), rng.uniform(0.004, 0.016, channels)
         y_scale = x_scale * 0.01 * _typical_sum(case, drawn) / rng.choice([20, 50, 150])
+    if case.data == "saturating":  # the scaled sums are then past 16 bits
+        w_scale, y_scale = w_scale + 2, 4.0
     scales = x_scale, w_scale if "w_scale" in case.per_channel else w_scale[0], y_scale
     return drawn | dict(zip(SCALES, map(np.float32, scales)))
 
@@ -87,7 +89,7 @@ def _zero_points(dtype: str, count: int, rng: Generator) -> Array:
 
 def _typical_sum(case: Case, zeros: dict[str, Any]) -> float:
     """Return the root mean square of the sums."""
-    if case.data != "full_range":
+    if case.data not in ANY_BYTES:
         return SMALL_SPREAD**2 * sqrt(case.longest_sum)
     x, w = (
         np.abs(np.iinfo(dtype).min + 127.5 - np.asarray(zeros[name], float)).mean()

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from ..adapters.adapter import Adapter
-from ..cases.case import ACTIVATIONS, DTYPES, Case
+from ..cases.case import ACTIVATIONS, DTYPES, PROBE_DATA, Case
 from ..cases.features import FEATURES, GRADIENT_FEATURES, features_of
-from ..cases.space import Change
+from ..cases.space import Change, changed
 from ..expectations.bounds import ELEMENTWISE_BOUNDS
 from ..expectations.elementwise import operand_names
 from ..running.calibration import Calibration
@@ -18,9 +18,9 @@ from ..settings import Settings
 from .trials import Run, symptoms
 
 NEARLY_ALL = 0.9
+RETRIES = 32
 ALLOWANCES = {
-    "hidden_tf32": "multiply='tf32' (--multiply tf32)",
-    "narrow_accumulator": "the operands' dtype as accumulate= (--accumulate)",
+    "narrow_accumulator": "the format of the sums as accumulate= (--accumulate)",
     "rounded_before_bias": "skip='bias' (--skip bias)",
 }
 INHERITED = ("wrt", "accuracy", "accumulate", "multiply", "weights", "rounding")
@@ -54,6 +54,8 @@ def hints(
         and (hint := _other_keywords(adapter, run, first))
     ):
         yield hint
+    elif _passes_in_tf32(run, [each.check for each in judged if each.faults]):
+        yield "If factors of TF32 are meant, pass multiply='tf32' (--multiply tf32)."
     else:
         yield from _whole_features(judged, {*adapter.settings.require})
 
@@ -65,6 +67,17 @@ def allowances(mistakes: Collection[str | None]) -> list[str]:
         for name in ALLOWANCES
         if name in mistakes
     ]
+
+
+def _passes_in_tf32(run: Run, failed: Sequence[Check]) -> bool:
+    """Whether a spread of the failed checks pass, once their factors may be cut to TF32."""
+    if not all(each.case.dtype == "float32" and each.case.is_convolution for each in failed):
+        return False
+    if not any(each.case.data in PROBE_DATA for each in failed):  # where a product is all there is
+        return False
+    some = failed[:: 1 + len(failed) // RETRIES]
+    cases = (changed(each.case, {"multiply": "tf32"}) for each in some)
+    return all(case and run(replace(each, case=case)).passed for each, case in zip(some, cases))
 
 
 def _failing_share(outcomes: Sequence[Outcome]) -> float:

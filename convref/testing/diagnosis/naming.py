@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import inf, isnan
+from math import isnan
 from typing import Any
 
 import numpy as np
 
-from ...dtypes import compute_dtype
+from ...dtypes import Array, compute_dtype
 from ..adapters.adapter import Adapter, CallFailed
 from ..cases.case import EXACT_DATA, LARGE_INTEGERS, Case
 from ..cases.data import operands
 from ..cases.quantization import parameters
 from ..cases.space import changed
-from ..expectations.bounds import unit_roundoff
 from ..expectations.expectation import BoundTooWideError, Expectation
 from ..expectations.formats import NARROW_FLOATS, holds_numbers
 from ..mistakes import MISTAKES, Mistake
@@ -26,6 +25,7 @@ CASES_OF_EACH_KIND = 24  # failing ones, and others
 LARGEST_CASE = 300_000  # terms
 WRONG_MATCHES = 2  # a tiny case alone can match by chance
 ULPS = 16
+SMALL = 2**8  # every narrow float holds the whole numbers up to this
 
 Results = tuple[Any, ...]
 
@@ -61,7 +61,7 @@ def _matching_mistake(
     suspects = {each.name: each for each in suspects_for(smallest)}
     limit = max(LARGEST_CASE, 4 * smallest.work)
     richer = _spread(_exact(failing) or failing, limit) + _spread(_exact(others), LARGEST_CASE)
-    cases = dict.fromkeys([smallest, *richer])
+    cases = filter(is_decisive, dict.fromkeys([smallest, *richer]))
     wrong_matches = dict.fromkeys(suspects, 0)
     for case in cases:
         if not suspects:
@@ -103,31 +103,28 @@ def _sums_in_a_narrow_format(adapter: Adapter, smallest: Case, failing: Sequence
     if not is_strict or not smallest.is_convolution or smallest.longest_sum == 1:
         return False
     cases = [smallest, *_spread(failing, LARGEST_CASE)]
+
+    def loses_terms(case: Case) -> bool:
+        return any(map(is_wrong_where_small, expect_case(case), _results(adapter, case) or ()))
+
+    exact = (replace(case, data="integers", accumulate=smallest.dtype) for case in cases)
+    wide = (changed(c, {"data": data, "bias": False}) for c in cases for data in LARGE_INTEGERS)
     try:
-        exact = [replace(case, data="integers", accumulate=smallest.dtype) for case in cases]
-        if any(_error_in_ulps(adapter, case) for case in exact):
-            return False
-        # Whatever is done to the finished sum, it stays within a step of the right value.
-        wide = (changed(case, {"data": data}) for case in cases for data in LARGE_INTEGERS)
-        return any(1 < _error_in_ulps(adapter, case) < inf for case in wide if case)
+        return not any(map(loses_terms, exact)) and any(map(loses_terms, filter(None, wide)))
     except (NotImplementedError, CallFailed):
         return False
 
 
-@np.errstate(all="ignore")
-def _error_in_ulps(adapter: Adapter, case: Case) -> float:
-    """Return the largest error on exact data, in steps of the result's format."""
-    results, worst = _results(adapter, case), 0.0
-    for expected, result in zip(expect_case(case), results or ()):
-        if result.shape != expected.values.shape:
-            return inf
-        right = expected.values.astype(np.float64)
-        step = 2 * unit_roundoff(expected.dtype) * np.abs(right) + 0.5
-        errors = np.where(
-            result == expected.values, 0, abs(result.astype(np.float64) - right) / step
-        )
-        worst = max(worst, np.nan_to_num(errors, nan=inf, posinf=inf).max())
-    return float(worst) if results else inf
+def is_wrong_where_small(expected: Expectation, result: Array) -> bool:
+    """Whether a whole number is wrong that no rounding of the finished sum could have changed."""
+    if result.shape != expected.values.shape:
+        return False
+    return bool(((result != expected.values) & (abs(expected.values) < SMALL)).any())
+
+
+def is_decisive(case: Case) -> bool:
+    """Whether a mistake gives one result, whatever the last bit of the scale that it forms."""
+    return case.data != "ties"
 
 
 def _exact(cases: Sequence[Case]) -> list[Case]:

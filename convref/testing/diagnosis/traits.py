@@ -9,7 +9,7 @@ from operator import ge, gt, mod, sub
 
 from ...front.options import parse_padding, per_axis, resolve_padding
 from ...geometry import Pads, window_size
-from ..cases.case import INTEGER_DATA, PROBE_DATA, QUANTIZED_DATA, Case, collapse
+from ..cases.case import ANY_BYTES, INTEGER_DATA, PROBE_DATA, QUANTIZED_DATA, Case, collapse
 from ..cases.features import NON_FINITE_DATA, ODD_BYTES, READ_ONLY
 from ..expectations.formats import NARROW_FLOATS
 
@@ -36,7 +36,8 @@ def causes(case: Case) -> list[str]:
         "the weights are uint8": case.weights == "uint8",
         **{f"{name} is not 0": True for name in case.zeros},
         **{f"{name} is per channel": True for name in case.per_channel},
-        "the values span the whole range": case.data == "full_range",
+        "the scaled sums are far past the output's range": case.data == "saturating",
+        "the values span the whole range": case.data in ANY_BYTES,
         f"the dtype is {case.dtype}": case.dtype != "float32",
         "an input holds NaN or infinity": case.data in NON_FINITE_DATA,
         "the weights hold NaN": case.data == "nan_weights",

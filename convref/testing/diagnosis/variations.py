@@ -133,6 +133,7 @@ def simplifications(case: Case) -> Iterator[Change]:
         {"data": "zeros"},
         {"data": "nan"},
         {"data": "ties"},
+        {"data": "full_range"},
         {"weights": "int8"},
         {"dtype": "int8"},
     )

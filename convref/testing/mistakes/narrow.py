@@ -12,7 +12,7 @@ from .mistake import mistake
 NARROW: dict[str, Any] = {"widen": False, "dtype": ("float16", "bfloat16")}
 
 
-@mistake("partial sums are kept in the operands' narrow format", **NARROW)
+@mistake("partial sums are kept in a narrow format", **NARROW)
 def narrow_accumulator(x: Array, w: Array, bias: Array | None = None, **options: Any) -> Array:
     """Each block of 32 channels is summed in float32, but the blocks are joined in the output
     array. bfloat16 cannot even count past 256 by ones. Keep every partial sum in float32, and round

@@ -189,6 +189,8 @@ def _quantized_checks(
             for zeros, per_channel in schemes if like.work < 10**6 else [schemes[turn % 3]]:
                 yield check(label, like, zeros=zeros, per_channel=per_channel)
         yield check("plain", shapes["plain"], zeros=("w_zero",), per_channel=("w_zero",))
+        for label in ("plain", "tiled") * has_scales:
+            yield check(label, shapes[label], data="saturating")
         for number, zeros, per_channel in product(
             range(KINDS_OF_TIE * has_scales), [(), ("y_zero",)], [(), ("w_scale",)]
         ):

@@ -91,7 +91,9 @@ def _with_defaults(settings: Settings) -> Settings:
     usual = "int8" if settings.op in QUANTIZED else "float32"
     skip = {*settings.skip, *ON_REQUEST - asked}
     if "uint8_weights" in asked:
-        skip.add("int8_weights")
+        if dtypes - {"uint8"}:
+            raise ValueError("uint8_weights go only with the dtype uint8")
+        usual, skip = "uint8", skip | {"int8_weights"}
     return replace(settings, dtype=dtypes or usual, skip=skip)
 
 
@@ -109,19 +111,24 @@ def _long_axes(selection: Selection, suite: list[Check]) -> Iterator[Check]:
 
 
 def _edge_cases(suite: Iterable[Check]) -> list[Case]:
-    """Return each named shape once. Those that add a feature come first, for a short set."""
+    """Return each named shape once. Those that add most come first, for a short set."""
     variants = defaultdict(list)
     for check in suite:
-        is_wanted = check.case.data in ON_EVERY_SHAPE or check.label == "plain"
+        is_wanted = check.case.data in ON_EVERY_SHAPE or check.label.startswith("plain")
         if is_wanted and not check.label.startswith("generated"):
             variants[check.label, check.case.data].append(check.case)
     # A shape comes with several schemes of zero points and scales, which take turns.
     left = [cases[turn % len(cases)] for turn, cases in enumerate(variants.values())]
     ordered: list[Case] = []
-    covered: set[str] = set()
+    covered: set[object] = set()
     while left:
         # Ties come next, since they tell the roundings apart.
-        best = max(left, key=lambda case: (len(features_of(case) - covered), case.data == "ties"))
-        covered |= features_of(best)
+        best = max(left, key=lambda case: (len(_kinds(case) - covered), case.data == "ties"))
+        covered |= _kinds(best)
         ordered.append(left.pop(left.index(best)))
     return ordered
+
+
+def _kinds(case: Case) -> set[object]:
+    """Return a case's features, and its kind of data with or without a bias."""
+    return {*features_of(case), (case.data, case.bias)}

@@ -19,17 +19,24 @@ FEWEST_FAILURES = 6  # fewer vectors have many things in common by accident
 
 @dataclass(frozen=True)
 class Answer:
-    """A vector, its results from the other side, and the rounding that they are held to."""
+    """A vector, those of its results that came back, and the rounding that they are held to."""
 
     vector: Vector
-    results: list[Result]
+    results: dict[str, Result]
     rounding: str | None
 
     @cached_property
     def faults(self) -> tuple[Mismatch, ...]:
         """The first fault of each result that has one."""
-        expected = self.vector.expected[self.rounding]
-        return tuple(filter(None, map(Result.fault, self.results, expected)))
+        expected = (
+            each for each in self.vector.expected[self.rounding] if each.name in self.results
+        )
+        return tuple(filter(None, (self.results[each.name].fault(each) for each in expected)))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every result came back."""
+        return len(self.results) == len(self.vector.results)
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,24 +55,23 @@ def diagnose(folder: Path, answers: Sequence[Answer]) -> Failure:
     passing = [each.vector.case for each in answers if not each.faults]
     smallest = min(failing, key=lambda each: each.vector.case.work)
     vector, fault = smallest.vector, smallest.faults[0]
-    path = next(
-        r.path for r, like in zip(smallest.results, vector.results) if like.name == fault.name
-    )
-    sentences = [f"This is vector {vector.name}, in {path}."]
+    sentences = [f"This is vector {vector.name}, in {smallest.results[fault.name].path}."]
 
     # With a few tens of cases, some threshold on some size always fits. So only traits count.
     found = find_conditions([each.vector.case for each in failing], passing, tests=())
-    conditions = found if len(failing) >= FEWEST_FAILURES else []
+    alike = sum(all(each.holds(case) for each in found) for case in passing)
+    conditions = found if len(failing) >= max(FEWEST_FAILURES, 2 * alike) else []
     if conditions:
-        alike = sum(all(each.holds(case) for each in conditions) for case in passing)
         sentences.append(
             f"In all {len(failing)} failing vectors, and in {alike} of the {len(passing)} that "
             f"pass, {' and '.join(map(str, conditions))}."
         )
     if isinstance(fault.actual, str):
         sentences.append("An x or z digit is a value that was never set, or never driven.")
-    is_known = not any(result.unknown for each in answers for result in each.results)
-    seen = {each.vector: [result.values for result in each.results] for each in answers}
+    is_known = all(each.is_whole for each in answers) and not any(
+        result.unknown for each in answers for result in each.results.values()
+    )
+    seen = {each.vector: [result.values for result in each.results.values()] for each in answers}
     wrong = {each.vector for each in failing}
     mistake = name_mistake(seen, wrong, smallest.rounding) if is_known else None
     if mistake:

@@ -43,20 +43,22 @@ def header(vectors: Sequence[Vector], rounding: str | None) -> str:
     """Return the text of `vectors.h`."""
     members, most, arrays, rows = dict[str, str](), dict[str, int](), [], []
     for vector in vectors:
-        row = [f'.name = "{vector.name}"']
+        row = {"name": f'"{vector.name}"'}
         counts = {f"{each.name}_count": each.values.size for each in vector.results}
         for name, value in (exports.layer(vector) | counts).items():
             length = f"[{len(value)}]" if isinstance(value, list) else ""
             members[name] = f"    int32_t {name}{length};"
-            row.append(f".{name} = {value}".replace("[", "{").replace("]", "}"))
+            row[name] = str(value).replace("[", "{").replace("]", "}")
         for name, array in (exports.inputs(vector) | exports.expected(vector, rounding)).items():
             kind = C_TYPES.get(array.dtype.name, f"{array.dtype.name}_t")
             symbol = f"vector_{vector.name}_{name}"
             members[name] = f"    const {kind} *{name};"
             most[name] = max(most.get(name, 0), array.size)
             arrays.append(f"static const {kind} {symbol}[] = {{\n{_wrapped(_literals(array))}\n}};")
-            row.append(f".{name} = {symbol}")
-        rows.append(f"{{\n{_wrapped(row)}\n}},")
+            row[name] = symbol
+        # C++ wants them in the members' order.
+        entries = [f".{name} = {row[name]}" for name in ("name", *members) if name in row]
+        rows.append(f"{{\n{_wrapped(entries)}\n}},")
     return TEMPLATE.format(
         count=len(vectors),
         limits="\n".join(f"#define VECTOR_MAX_{name.upper()} {n}" for name, n in most.items()),

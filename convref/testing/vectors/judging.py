@@ -4,7 +4,7 @@ from collections import Counter
 from os import PathLike
 from pathlib import Path
 
-from ..diagnosis.hints import hints
+from ..diagnosis.hints import allowances, hints
 from ..report import Report
 from ..running.calibration import Calibration, misrounded
 from ..running.outcome import Outcome
@@ -17,6 +17,8 @@ from .results import Result, read_result
 from .vector import Vector
 
 SHOWN_FILES = 5
+
+Results = dict[Vector, dict[str, Result]]
 
 
 def check_results(folder: str | PathLike[str], rounding: str | None = None) -> Report:
@@ -41,13 +43,18 @@ def check_results(folder: str | PathLike[str], rounding: str | None = None) -> R
     if fitting and held_to in fitting:
         nearest = held_to
     answers = [Answer(vector, arrays, held_to) for vector, arrays in results.items()]
+    answers = [each for each in answers if each.is_whole or each.faults]
     outcomes = [Outcome(Check(each.vector.name, each.vector.case), each.faults) for each in answers]
 
     found = Calibration(nearest, None if fitting is None else bool(fitting)) if nearest else None
+    failed = sum(bool(each.faults) for each in answers)
+    failures = (diagnose(folder, answers),) if failed else ()
     advice = list(hints(Elsewhere(settings), _cannot_run, outcomes, found))
+    advice += allowances([failure.mistake for failure in failures])
+    if any("(--" in hint for hint in advice):
+        advice.append("Give that option to `convref vectors`, and run the new vectors.")
     if fitting and len(fitting) > 1:
         advice.append(f"These results do not tell {' from '.join(fitting)}.")
-    failed = sum(bool(each.faults) for each in answers)
     return Report(
         str(folder),
         stored.seed,
@@ -55,7 +62,7 @@ def check_results(folder: str | PathLike[str], rounding: str | None = None) -> R
         checks_failed=failed,
         checks_skipped=len(stored.vectors) - len(answers),
         untested=stored.untested,
-        failures=(diagnose(folder, answers),) if failed else (),
+        failures=failures,
         missing=tuple(missing),
         hints=tuple(advice),
         rounding=nearest if fitting else None,
@@ -66,22 +73,20 @@ def _cannot_run(check: Check) -> Outcome:
     return Outcome(check, skipped="it is not among the vectors")
 
 
-def _read_all(folder: Path, vectors: list[Vector]) -> tuple[dict[Vector, list[Result]], list[str]]:
-    """Return the results of each vector that has them all, and what is amiss with the others."""
-    results, absent, unreadable = {}, [], []
+def _read_all(folder: Path, vectors: list[Vector]) -> tuple[Results, list[str]]:
+    """Return the results that can be read, and what is amiss with the others."""
+    results: Results = {}
+    absent, unreadable = [], []
     for vector in vectors:
-        read = []
         for like in vector.results:
             stem = folder / RESULTS / f"{vector.name}_{like.name}"
             try:
                 if result := read_result(stem, like):
-                    read.append(result)
+                    results.setdefault(vector, {})[like.name] = result
                 else:
                     absent.append(stem.name)
             except ValueError as error:
                 unreadable.append(f"{str(error).rstrip('.')}.")
-        if len(read) == len(vector.results):
-            results[vector] = read
     missing = unreadable[:SHOWN_FILES]
     if more := unreadable[SHOWN_FILES:]:
         missing.append(f"{len(more)} more results cannot be read.")
@@ -92,10 +97,11 @@ def _read_all(folder: Path, vectors: list[Vector]) -> tuple[dict[Vector, list[Re
     return results, missing
 
 
-def _roundings(results: dict[Vector, list[Result]]) -> tuple[str | None, list[str] | None]:
+def _roundings(results: Results) -> tuple[str | None, list[str] | None]:
     """Return the rounding nearest to the results, and those that fit: None if nothing tells."""
     wrong, all_are_near = Counter[str](), True
-    for vector, (y,) in results.items():
+    for vector, arrays in results.items():
+        y = arrays["y"]
         right = {name: each for name, (each,) in vector.expected.items() if name}
         counts = {} if y.unknown else misrounded(y.values, right)
         all_are_near &= bool(counts)

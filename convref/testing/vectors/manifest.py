@@ -34,6 +34,7 @@ VALUES = {
     "probe": "one-hot",
     "probe_swapped": "one-hot, swapped",
     "full_range": "any bytes",
+    "saturating": "saturating",
     "ties": "ties",
     "nan": "nan",
     "nan_weights": "nan in weights",
@@ -129,6 +130,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def load(folder: Path) -> Stored:
     """Read a folder's vectors."""
+    if not folder.is_dir():
+        raise ValueError(f"{folder} is not a folder")
     manifest = read_manifest(folder)
     try:
         with (folder / REFERENCE).open("rb") as file, np.load(file, allow_pickle=False) as arrays:

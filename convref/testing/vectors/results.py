@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def read_result(stem: Path, like: Expectation) -> Result | None:
     (path,) = paths
     try:
         return (_read_hex if path.suffix == ".hex" else _read_npy)(path, like)
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, TokenError) as error:  # NumPy parses a header as Python
         raise ValueError(f"{path}, {error}") from None
 
 
@@ -63,12 +64,12 @@ def _read_hex(path: Path, like: Expectation) -> Result:
 
 
 def _read_npy(path: Path, like: Expectation) -> Result:
-    with path.open("rb") as file:
-        values = np.lib.format.read_array(file, allow_pickle=False)
-    values = values.astype(values.dtype.newbyteorder("="))
+    mapped = np.lib.format.open_memmap(path, mode="r")  # so a garbled shape allocates nothing
+    values = np.array(mapped, mapped.dtype.newbyteorder("="))
     if like.dtype.name == "bfloat16" and values.dtype.name in ("uint16", "void16"):
         values = values.view(like.dtype)
     if not holds_numbers(values.dtype):
         raise ValueError(f"it holds {values.dtype}, not {like.dtype}")
-    is_flat = values.shape == (like.values.size,)
-    return Result(path, values.reshape(like.values.shape) if is_flat else values)
+    if values.ndim == 1 and values.size != like.values.size:
+        raise ValueError(f"it has {values.size} values, not {like.values.size}")
+    return Result(path, values.reshape(like.values.shape) if values.ndim == 1 else values)

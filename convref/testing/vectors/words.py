@@ -38,6 +38,10 @@ def read_words(text: str, dtype: DType, count: int) -> tuple[Array, dict[int, st
         ValueError: The text is short, long or garbled. The message starts with the line.
     """
     words = _by_address(text, count)
+    *others, (line, last) = words
+    widths = {len(word) for _, word in others}
+    if widths == {2 * dtype.itemsize} and len(last) < min(widths) and text.lower().endswith(last):
+        raise ValueError(f"line {line}: it ends in the middle of a word")
     # Among bare 16-bit words, 0x1f is one with an unknown digit.
     has_prefixes = all(PREFIXED.fullmatch(word) for _, word in words)
     values, unknown = [], {}
@@ -60,6 +64,8 @@ def _by_address(text: str, count: int) -> list[tuple[int, str]]:
         word = token.lower().replace("_", "")
         if ADDRESS.fullmatch(word):
             address = int(word[1:], 16)
+        elif "\0" in word:
+            raise ValueError(f"line {line}: it is UTF-16 or binary; save it as UTF-8")
         elif not WORD.fullmatch(word):
             raise ValueError(f"line {line}: {token[:SHOWN_CHARACTERS]!r} is not a hexadecimal word")
         elif address >= count:

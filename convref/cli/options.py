@@ -50,6 +50,8 @@ def parse_only(values: list[str] | None) -> dict[str, Any] | None:
     only = {}
     for item in (each for value in values or [] for each in re.split(r",(?=\s*\w+\s*=)", value)):
         name, _, text = map(str.strip, item.partition("="))
+        if name in only:
+            raise ValueError(f"--only names {name} twice; choices are written as {name}=[1,2]")
         try:
             only[name] = _only_value(ast.parse(text, mode="eval").body)
         except (SyntaxError, ValueError, TypeError):

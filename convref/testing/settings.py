@@ -171,6 +171,11 @@ class Settings:
         if given and self.op not in (None, *ALL_CONVOLUTIONS):
             raise ValueError(f"{given[0]} is for a convolution, and not for op={self.op!r}")
         spatial = str(self.layout).replace("N", "").replace("C", "")
+        if self.layout and not (spatial.isupper() and len(spatial) == self.ndim):
+            raise ValueError(
+                f"layout={self.layout!r} must be letters such as 'NHWC', with as many spatial "
+                "axes as ndim= says"
+            )
         if self.layout not in (None, f"NC{spatial}") and self.kernel_layout is None:
             raise ValueError(
                 f"layout={self.layout!r} needs a kernel_layout too, such as "

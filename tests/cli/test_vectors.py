@@ -284,6 +284,8 @@ def test_rewriting_keeps_what_is_the_users(run, answered):
         "check numpy --results v",
         "check --results absent",
         "check --results v --only kernel=3",
+        "vectors w --only kernel=3 --only kernel=5",
+        "vectors w --op convolve_integer --dtype int8 --include uint8_weights",
         "vectors w --op softmax",
         "vectors w --format bin",
         "vectors w --count 0",

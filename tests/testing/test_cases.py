@@ -53,6 +53,7 @@ def test_every_probe_reaches_its_results():
         ({"kernel": (2,)}, "spans"),
         ({"size": (3, 3)}, "as many axes"),
         ({"batch": 0}, "empty axis"),
+        ({"padding": (1,)}, "needs a pair"),
         ({"data": "ones"}, "data='ones'"),
         ({"channels": 2**21}, "too long"),
         ({"operation": "convolve_gradient", "size": (2**21,)}, "too long"),

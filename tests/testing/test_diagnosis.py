@@ -92,23 +92,27 @@ def test_parity_multiples_and_equalities_are_put_into_words(is_wrong, conditions
 
 
 @pytest.mark.parametrize(
-    "is_wrong",
+    ("is_wrong", "truths"),
     [
-        lambda g: sum(g.input_size) % 7 == 3,
-        lambda g: g.output_size[1] % 4 == 1 and g.output_size[1] > 4,
-        lambda g: g.batch + g.in_channels > 12,
-        lambda g: g.group_out_channels == 2 * g.group_in_channels,
+        (lambda g: sum(g.input_size) % 7 == 3, {"longest side > 1"}),
+        (
+            lambda g: g.output_size[1] % 4 == 1 and g.output_size[1] > 4,
+            {"output width is odd", *[f"output width > {n}" for n in range(1, 5)]},
+        ),
+        (lambda g: g.batch + g.in_channels > 12, set()),
+        (
+            lambda g: g.group_out_channels == 2 * g.group_in_channels,
+            {
+                "input channels and output channels differ",
+                "output channels per group > 1",
+                "output channels > 1",
+            },
+        ),
     ],
 )
-def test_where_there_are_no_words_for_a_fault_it_says_nothing_false(is_wrong):
+def test_where_there_are_no_words_for_a_fault_it_says_nothing_false(is_wrong, truths):
     [failure] = check(wrong_on(is_wrong)).failures
-    assert set(failure.conditions) <= {
-        "longest side > 1",
-        "input channels and output channels differ",
-        "output width > 1",
-        "output channels per group > 1",
-        "output channels > 1",
-    }
+    assert set(failure.conditions) <= truths
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -117,6 +121,30 @@ def test_a_count_per_group_is_not_confused_with_the_total(seed):
     [failure] = check(tail, seed=seed).failures
     assert "output channels per group is not a multiple of 8" in failure.conditions
     assert "output channels is not a multiple of 8" not in failure.conditions
+
+
+def last_column_zero_when(predicate):
+    def function(x, w, bias=None, **options):
+        y = convolve(x, w, bias, **options)
+        y[..., -1] *= not predicate(describe(x, w, options))
+        return y
+
+    return function
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_call_that_passes_by_luck_sets_no_limit(seed):
+    """Wide padding makes the last column 0 anyway."""
+    function = last_column_zero_when(lambda g: g.kernel_size[1] == 2 and g.padding[1][0] > 0)
+    [failure] = check(function, seed=seed, skip="bias").failures
+    assert {*failure.conditions} - {"padding > 0", "padding along the width > 0"} == {
+        "kernel width = 2"
+    }
+
+
+def test_a_mistake_is_not_named_if_it_is_wrong_where_the_code_is_right():
+    function = last_column_zero_when(lambda g: g.y_shape[-1] > 64 and g.y_shape[-1] % 64 == 1)
+    assert [failure.mistake for failure in convref.check(function).failures] == [None]
 
 
 def test_only_when_is_not_said_of_one_fault_among_several():

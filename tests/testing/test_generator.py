@@ -113,6 +113,8 @@ def test_faults_that_need_a_relation_or_a_huge_count_are_reached(seed):
         ),
         lambda g: g.batch >= 16 and g.padding[1][0] >= g.kernel_size[1],
         lambda g: g.batch > 65_535,
+        lambda g: g.kernel_size == (3, 3) and min(g.group_in_channels, g.out_channels) >= 64,
+        lambda g: min(g.group_in_channels, g.out_channels) >= 32 and min(g.input_size) >= 8,
     ):
         assert sum(map(is_wrong, layers)) >= 5
 

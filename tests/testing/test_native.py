@@ -1,5 +1,6 @@
 """Compiled kernels: the header's contract, stray accesses, and bad usage."""
 
+import json
 import re
 import shutil
 import signal
@@ -152,6 +153,13 @@ def test_a_null_bias_crashes_with_a_hint(build):
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
     assert run.returncode == -signal.SIGSEGV
     assert "bias is NULL" in run.stderr
+
+
+def test_a_crash_past_a_size_is_not_put_down_to_a_relation_between_sizes(build):
+    source = MENDED.replace("{\n", "{ if (s->in_w > 300) __builtin_trap();\n", 1)
+    command = [sys.executable, "-m", "convref", "check", build(source), "--json"]
+    report = json.loads(subprocess.run(command, capture_output=True, timeout=300).stdout)
+    assert [each["conditions"] for each in report["failures"]] == [[]]
 
 
 @pytest.mark.skipif(shutil.which("c++") is None, reason="needs a C++ compiler")

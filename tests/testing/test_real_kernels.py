@@ -96,6 +96,8 @@ def test_a_depthwise_kernel_need_not_name_groups_or_same_padding():
         ({"only": "kernel=3"}, "must be a dict"),
         ({"only": {"kernel": 3}, "op": "add"}, "is for a convolution"),
         ({"layout": "NHWC"}, "needs a kernel_layout"),
+        ({"layout": "channels_last"}, "must be letters such as 'NHWC'"),
+        (LAST | {"ndim": 1}, "as many spatial axes as ndim="),
         ({"activation": "gelu"}, "not one of relu"),
         ({"activation": "relu", "gradient": np.add}, "forward pass"),
         ({"gradient": "autograd"}, "needs arrays="),
@@ -243,6 +245,7 @@ def contiguous_only(x, w):
             "--ndim 1",
         ),
         (lambda x, w: NUMPY.relu(NUMPY.convolve(x, w, **LAST)), LAST, "--activation relu"),
+        (lambda x, w: NUMPY.convolve(x, w), LAST, "--layout NCHW --kernel-layout OIHW"),
         (np.tanh, {"op": "sigmoid"}, "--op tanh"),
     ],
 )
@@ -251,6 +254,16 @@ def test_the_report_names_the_keyword_that_was_meant(function, keywords, hint):
     [line] = report.hints
     assert f"({hint})" in line
     assert f"Hint: {line}" in str(report)
+
+
+def test_a_stray_write_is_not_put_down_to_a_feature_that_the_code_lacks():
+    def conv(x, w, out, stride):
+        out[...] = NUMPY.convolve(x, w, stride=stride)
+        if stride != 1 and len(x) > 1:
+            np.lib.stride_tricks.as_strided(out.ravel(), (out.size + 1,))[-1] = 1
+
+    report = check(conv)
+    assert (report.state, report.hints) == ("failed", ())
 
 
 def test_a_plain_bug_gets_no_hint():
@@ -278,5 +291,5 @@ def test_the_command_takes_each_keyword(tmp_path):
     ]
     result = CliRunner().invoke(app, arguments)
     assert result.exit_code == 0, result.output
-    refused = CliRunner().invoke(app, [*arguments, "--only", "kernel=exit()"])
+    refused = CliRunner().invoke(app, [*arguments, "--only", "stride=exit()"])
     assert (refused.exit_code, "must be like kernel=3" in refused.stderr) == (2, True)

@@ -323,6 +323,8 @@ class Case:
     def _check_convolution(self) -> None:
         if len(self.size) != len(self.kernel):
             raise ValueError(f"{self} needs as many axes in size as in kernel")
+        if isinstance(self.padding, tuple) and not all(isinstance(n, tuple) for n in self.padding):
+            raise ValueError(f"{self} needs a pair (before, after) for the padding of each axis")
         if self.orders[0].lacks_batch and self.batch > 1:
             raise ValueError(f"{self} has no batch axis for its samples")
         if self.data in PROBE_DATA + LARGE_INTEGERS and self.padding_mode != "zeros":

@@ -24,6 +24,7 @@ ANY_CLASS = [values for values, weight in CLASSES.values() for _ in range(weight
 HUGE = [CLASSES[f"past 2^{power}"][0] for power in (8, 8, 10, 10, 16, 16, 16)]
 MODEST = [(1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9), range(2, 20)]
 ROUND = [(1, 2, 3, 4), (4, 8, 8, 16), (16, 16, 32), (8, 16, 24, 32, 48, 64), (32, 64, 128, 256)]
+DEEP = [(16, 16, 32, 32, 32, 64, 64, 128), (16, 32, 64, 24, 48, 96, 17, 33, 65, 20, 36, 72)]
 
 TAPS = (*[1] * 5, *[2] * 4, *[3] * 7, 4, 4, 5, 5, 5, 7, 7)
 ANY_TAPS = [*[TAPS] * 100, *[range(4, 17)] * 16, *[values for values, _ in CLASSES.values()][3:-1]]
@@ -38,12 +39,14 @@ class Style(NamedTuple):
         first: For the count that is drawn first, which may take the whole budget.
         others: For the other counts.
         is_usual: Whether it is like a layer of a real network, which fast paths are written for.
+        is_deep: Whether the channels and the filters are both drawn first.
     """
 
     taps: Sequence[Sequence[int]]
     first: Sequence[Sequence[int]]
     others: Sequence[Sequence[int]]
     is_usual: bool = False
+    is_deep: bool = False
 
 
 STYLES = [
@@ -52,6 +55,8 @@ STYLES = [
     *[Style([(1, 3, 3, 3, 5, 7)], ROUND, ROUND, is_usual=True)] * 4,
     *[Style([(1, 3, 3, 3, 5, 7)], ANY_CLASS, ANY_CLASS, is_usual=True)] * 2,
     *[Style([(1, 1, 2, 3)], HUGE, MODEST)] * 2,
+    *[Style([(1, 3, 3, 3)], DEEP, MODEST, is_usual=True, is_deep=True)] * 2,
+    Style([(1, 1, 2, 3, 3)], DEEP, MODEST, is_deep=True),
 ]
 
 

@@ -175,12 +175,14 @@ class Generator:
             drawn = {name: numbers.get(name, 1) for name in COUNTS} | {"size": size}
             return {name: self.space.snap(name, each, self.ndim) for name, each in drawn.items()}
 
-        first, *others = self._ties(choose, sides)
+        first, *others = self._ties(choose, sides, style)
         numbers = dict.fromkeys(first, int(choose(choose(style.first))))
+        if style.is_deep:
+            numbers["filters"] = int(choose(choose(style.first)))
         slack = 2 * TERMS_PER_ENTRY if self.space.choices else 2  # it may have no cheap shapes
         if (cost := layer.cost(**fields(numbers))) > max(self.most_terms, MOST_TERMS) * slack:
             raise ValueError("it costs too much already")
-        share = choose(SHARES) * (3 if style.is_usual else 1)
+        share = 1 if style.is_deep else choose(SHARES) * (3 if style.is_usual else 1)
         share = share if self.most_terms <= MOST_TERMS else share**0.5
         budget = min(max(self.most_terms * share, 3 * cost), self.most_terms)
         for tied in others:
@@ -190,13 +192,16 @@ class Generator:
             numbers = next((n for n in tries if layer.cost(**fields(n)) <= budget), numbers)
         return fields(numbers)
 
-    def _ties(self, choose: Choose, sides: list[str]) -> list[list[str]]:
+    def _ties(self, choose: Choose, sides: list[str], style: Style) -> list[list[str]]:
         """Return the fields to draw, in sets that share one value. The others stay at one."""
+        any_sides, square = [[side] for side in sides], [sides]
+        if style.is_deep:
+            groups = [["groups"]] * self._sometimes(choose, "groups", 1 / 5)
+            return [["channels"], *groups, *choose([any_sides, square]), ["batch"]]
         counts = [["channels", "filters"]] * 6
         if "groups" in self.features:
-            depthwise = [["groups"], ["groups"], ["groups", "filters"]]
+            depthwise = [["groups"]] * (4 if style.is_usual else 2) + [["groups", "filters"]]
             counts += depthwise + [["groups", "channels", "filters"]] * 2
-        any_sides, square = [[side] for side in sides], [sides]
         shapes = [any_sides] * 5 + [square] * 4 + [[sides[-1:]], [sides[:1]]]
         sets = shuffled(choose, [["batch"], *[[name] for name in choose(counts)], *choose(shapes)])
         if choose([False, False, False, True]):

@@ -13,6 +13,7 @@ from .traits import AREAS, measures, traits
 
 SUPPORT = 4  # passing calls that a condition alone must rule out, so that it is no accident
 SUPPORT_SHARE = 0.04  # the same, as a share of the failing calls: some calls pass by chance
+FEW = 64  # larger sizes leave no room for other large ones, so they may pass by accident
 TILES = (2, 4, 8, 16, 32, 64, 128, 256)
 
 TESTS: dict[str, Any] = {
@@ -38,7 +39,7 @@ class Condition:
     def is_derived(self) -> bool:
         """Whether it is about a product of several sizes, beyond a threshold on a familiar one."""
         is_product = self.name.startswith(("number of", "batch ×"))
-        return is_product or (self.name in AREAS and self.test not in THRESHOLDS)
+        return is_product or (self.name in AREAS and self.test not in (">", "<"))
 
     def holds(self, case: Case) -> bool:
         """Whether this is true of a case."""
@@ -108,7 +109,7 @@ def _shared(cases: Sequence[Case], tests: Sequence[str]) -> Iterator[Condition]:
     for name in sizes:
         values = table.column(name)
         least, most, divisor = int(values.min()), int(values.max()), int(np.gcd.reduce(values))
-        tried = [(">", least - 1), ("=", least), ("<", most + 1)]
+        tried = [(">", least - 1), ("=", least)] + [("<", most + 1)] * (most < FEW)
         if "padding" not in name:  # where 0, a multiple of everything, would be the only evidence
             tried += [("is a multiple of", each) for each in (*TILES, divisor) if each > 1]
             tried += [("is not a multiple of", each) for each in TILES]

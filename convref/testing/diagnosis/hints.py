@@ -88,10 +88,18 @@ def _whole_features(outcomes: Sequence[Outcome], required: set[str]) -> Iterator
     """Name the few features without which every check passes, if most checks with each fail."""
     left = [(each, features_of(each.check.case)) for each in outcomes]
     lines: list[tuple[str, str]] = []
+    # Code that strays on some uses of a feature is meant to support it.
+    share = (
+        NEARLY_ALL
+        if any(each.cost or "out of bounds" in symptoms(each) for each in outcomes)
+        else 1 / 2
+    )
     while failed := Counter(name for each, names in left if each.faults for name in names):
         used = Counter(name for _, names in left for name in names)
         whole = [
-            name for name in FEATURES if used[name] / 2 < failed[name] and used[name] < len(left)
+            name
+            for name in FEATURES
+            if share * used[name] < failed[name] and used[name] < len(left)
         ]
         if not whole:
             return
@@ -170,6 +178,7 @@ def _alternatives(settings: Settings, like: Case) -> Iterator[Change]:
     spatial = "DHW"[-settings.ndim :]
     for kernel_layout in (f"{spatial}IO", f"O{spatial}I", f"OI{spatial}"):
         yield {"layout": f"N{spatial}C", "kernel_layout": kernel_layout}
+    yield {"layout": f"NC{spatial}", "kernel_layout": f"OI{spatial}"}
     yield from ({"activation": name} for name in ACTIVATIONS)
     yield from ({"dtype": name} for name in ("float32", "float64") if settings.dtype)
     for built_in in BUILT_IN:

@@ -21,7 +21,7 @@ from .finding import RESULTS, Finding
 from .naming import name_mistake
 from .refutation import Evidence
 from .shrinking import shrink, simpler_cases
-from .traits import causes
+from .traits import causes, memory_traits
 from .trials import FEW_TERMS, TERMS_PER_CALL, Run, Trials, symptoms
 from .variations import complexity
 from .wording import as_failure
@@ -136,13 +136,14 @@ class Investigation:
                 [] if finding.smallest.cost else [each for each in TESTS if each not in THRESHOLDS]
             )
         finding.conditions = evidence.settle(tests)
-        if finding.by_chance:  # any relation between sizes may be standing in for the values
-            finding.conditions = [
-                each for each in finding.conditions if each.name in causes(finding.case)
-            ]
+        if finding.by_chance or finding.smallest.cost:
+            # A relation between sizes may stand in for the values, or for a threshold.
+            known = [*causes(finding.case), *memory_traits(finding.case)]
+            finding.conditions = [each for each in finding.conditions if each.name in known]
         self._add_results_that_fail_with(finding)
+        suite = [each.case for each in self._suite]
         finding.mistake = name_mistake(
-            self._adapter, finding, evidence.failing, [each.case for each in self._suite]
+            self._adapter, finding, evidence.failing, suite, evidence.passing
         )
 
         if twin := next(

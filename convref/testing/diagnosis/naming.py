@@ -31,7 +31,7 @@ Results = tuple[Any, ...]
 
 
 def name_mistake(
-    adapter: Adapter, finding: Finding, failing: Sequence[Case], others: Sequence[Case]
+    adapter: Adapter, finding: Finding, failing: Sequence[Case], *others: Sequence[Case]
 ) -> Mistake | None:
     """Return the one mistake that behaves as the code does, where it is wrong and where not.
 
@@ -39,14 +39,15 @@ def name_mistake(
         adapter: The code under test.
         finding: Its fault.
         failing: Richer cases that show that fault.
-        others: Any other cases of that operation.
+        others: Sets of other cases of that operation. Some of each set are tried.
     """
     smallest, dtypes = finding.case, "dtype" in finding.symptoms
     is_of_results = finding.symptoms <= {*RESULTS, "dtype", "exception"}
     if not is_of_results or finding.smallest.check.rule != "agrees" or smallest.prepared:
         return None
-    others = [replace(each, wrt=smallest.wrt, rounding=smallest.rounding) for each in others]
-    name = _matching_mistake(adapter, smallest, failing, others, dtypes)
+    some = (case for cases in others for case in _spread(_exact(cases), LARGEST_CASE))
+    alike = [replace(each, wrt=smallest.wrt, rounding=smallest.rounding) for each in some]
+    name = _matching_mistake(adapter, smallest, failing, alike, dtypes)
     is_number = all(
         each.kind == "value" and not isnan(each.actual) for each in finding.smallest.faults
     )
@@ -60,8 +61,8 @@ def _matching_mistake(
 ) -> str | None:
     suspects = {each.name: each for each in suspects_for(smallest)}
     limit = max(LARGEST_CASE, 4 * smallest.work)
-    richer = _spread(_exact(failing) or failing, limit) + _spread(_exact(others), LARGEST_CASE)
-    cases = filter(is_decisive, dict.fromkeys([smallest, *richer]))
+    richer = _spread(_exact(failing) or failing, limit)
+    cases = filter(is_decisive, dict.fromkeys([smallest, *richer, *others]))
     wrong_matches = dict.fromkeys(suspects, 0)
     for case in cases:
         if not suspects:

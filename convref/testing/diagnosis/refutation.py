@@ -2,8 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 from itertools import chain
 from math import prod
+
+import numpy as np
 
 from ..cases.case import LARGE_INTEGERS, Case
 from ..cases.classes import seeded_choice
@@ -141,11 +144,26 @@ class Evidence:
             each.case
             for each in checks
             if each.case.data in self._telling and (each.label == "varied") == near
+            if not _has_idle_cells(each.case)
         ]
 
     def _comparable(self) -> list[Outcome]:
         rule = self._smallest.check.rule
         return [each for each in self._trials.outcomes.values() if each.check.rule == rule]
+
+
+@lru_cache(maxsize=8192)
+def _has_idle_cells(case: Case) -> bool:
+    """Whether a cell of y or of dw meets only padding. It is then 0, which may hide a fault."""
+    if not case.is_convolution or case.is_transposed or case.bias:
+        return False
+    g = case.plan.geometry
+    for axis, size in enumerate(g.input_size):
+        starts = np.arange(g.output_size[axis]) * g.stride[axis] - g.padding[axis][0]
+        cells = np.add.outer(starts, np.arange(g.kernel_size[axis]) * g.dilation[axis])
+        if not ((cells >= 0) & (cells < size)).any(axis=0 if case.gradients else 1).all():
+            return True
+    return False
 
 
 def _cells(case: Case) -> int:

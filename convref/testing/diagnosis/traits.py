@@ -64,7 +64,7 @@ def traits(case: Case) -> list[str]:
         "the values are huge or not finite": case.data in ("large", "range", *NON_FINITE_DATA),
         "an input holds zeros": case.data in ("zeros", "range", *NON_FINITE_DATA, *PROBE_DATA),
     }
-    found |= _memory_traits(case) | (_relations(case) if case.is_convolution else {})
+    found |= memory_traits(case) | (_relations(case) if case.is_convolution else {})
     return [*causes(case), *[words for words, holds in found.items() if holds]]
 
 
@@ -139,6 +139,7 @@ def _relations(case: Case) -> dict[str, bool]:
         "the layer is depthwise": case.groups > 1 and case.channels == 1,
         "the layer is not depthwise": case.groups == 1 or case.channels > 1,
         f"the kernel is {'×'.join(map(str, case.kernel))}": ndim > 1,
+        "the layer is pointwise": {*case.kernel, *stride} == {1} and not any(most),
         "a side of the kernel is even": prod(case.kernel) % 2 == 0,
         "the kernel is not square": len(set(case.kernel)) > 1,
         "the kernel is square": ndim > 1 and len(set(case.kernel)) == 1,
@@ -163,7 +164,8 @@ def _relations(case: Case) -> dict[str, bool]:
     return found
 
 
-def _memory_traits(case: Case) -> dict[str, bool]:
+def memory_traits(case: Case) -> dict[str, bool]:
+    """Return statements on how the operands lie in memory, and whether each holds."""
     if case.memory == "contiguous":
         return {}
     orders = dict(zip(case.shapes, case.memory_orders))

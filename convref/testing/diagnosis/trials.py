@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from math import prod
 from time import monotonic
 
 from ..cases.case import Case
@@ -17,6 +18,7 @@ CALLS, SECONDS = 6_000, 20  # for one operation; only slow code runs out of time
 TERMS_PER_CALL = 200_000  # a large case counts as one more call for each of these
 FEW_TERMS = 40  # with so few, wrong code often gives the right values by chance
 SEEDS_FOR_FEW_TERMS = 3
+SEEDS_UNDER_RELU = 12  # for one output, since a ReLU hides half of the wrong ones
 
 
 def symptom(fault: Mismatch) -> str:
@@ -61,7 +63,10 @@ class Trials:
             if self.is_spent:
                 return Outcome(check, skipped="the budget is spent")
             outcome = self.again(check)
-            for step in range(1, SEEDS_FOR_FEW_TERMS if case.work <= FEW_TERMS else 1):
+            seeds = SEEDS_FOR_FEW_TERMS if case.work <= FEW_TERMS else 1
+            if case.activation == "relu":
+                seeds = max(seeds, SEEDS_UNDER_RELU // prod(case.y_shape))
+            for step in range(1, seeds):
                 if outcome.passed:
                     outcome = self.again(replace(check, case=replace(case, seed=case.seed + step)))
             self.outcomes[check] = outcome

@@ -104,7 +104,8 @@ class Checker:
             settings.exercise and settings.max_terms
         )
         loops = self._loops_of(operation) if is_counted else Loops()
-        count = EXERCISE_CASES if settings.exercise else CASES
+        usual = CASES * (2 if len(self.operations) == 1 else 1)  # it has the time of two
+        count = EXERCISE_CASES if settings.exercise else usual
         count = int(min(count, (settings.max_terms or math.inf) / 10))  # or few would differ
         most_terms = selection.generator(operation).most_terms
         return Search(operation, checks, self._run_each, loops, most_terms, count, seconds)

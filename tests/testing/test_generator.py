@@ -6,7 +6,7 @@ from math import prod
 import pytest
 
 import convref
-from convref.testing import Checker
+from convref.testing import Case, Checker
 from convref.testing.cases.features import DEFAULT_FEATURES
 from convref.testing.cases.generated import MOST_TERMS, Generator
 from convref.testing.mistakes.correct import convolve, describe
@@ -95,6 +95,11 @@ def test_a_run_and_its_start_cover_most_pairs_and_triples(count, pairs, triples)
     assert coverage(cases, 2) >= pairs
     assert coverage(cases, 3) >= triples
     assert max(case.work for case in cases) <= MOST_TERMS
+
+
+def test_a_transpose_that_is_cropped_to_little_counts_as_costly():
+    case = Case("convolve_transpose", size=(507, 258), kernel=(7, 256), padding=256)
+    assert (case.y_shape, case.work) == ((1, 1, 1, 1), 507 * 258 * 7 * 256)
 
 
 def test_the_seed_decides_the_cases():

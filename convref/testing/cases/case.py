@@ -277,7 +277,9 @@ class Case:
         """About how many terms one result takes."""
         if not self.is_convolution:
             return prod(self.size)
-        return prod(self.y_shape) * self.channels * prod(self.kernel)
+        # A transpose scatters every input cell, however much of the result its padding then crops.
+        positions = max(prod(self.y_shape[2:]), prod(self.plan.geometry.output_size))
+        return self.batch * positions * prod(self._w_shape)
 
     @property
     def longest_sum(self) -> int:

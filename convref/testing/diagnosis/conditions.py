@@ -110,7 +110,8 @@ def _shared(cases: Sequence[Case], tests: Sequence[str]) -> Iterator[Condition]:
         values = table.column(name)
         least, most, divisor = int(values.min()), int(values.max()), int(np.gcd.reduce(values))
         tried = [(">", least - 1), ("=", least)] + [("<", most + 1)] * (most < FEW)
-        if "padding" not in name:  # where 0, a multiple of everything, would be the only evidence
+        # A padding of 0 is a multiple of everything, and no code tiles whichever side is longest.
+        if "padding" not in name and "longest" not in name:
             tried += [("is a multiple of", each) for each in (*TILES, divisor) if each > 1]
             tried += [("is not a multiple of", each) for each in TILES]
         for test, number in tried:

@@ -14,7 +14,7 @@ from ..cases.generated import MOST_TERMS
 from ..running.outcome import Outcome
 from .conditions import Condition, Table, find_conditions
 from .trials import Trials, symptoms
-from .variations import mutation, scalings
+from .variations import mutation, neighbours
 
 ROUNDS, DRAWS = 10, 400  # of mutations, in each round
 CHALLENGES = 4  # calls that break one condition by changing the same fields, in each round
@@ -116,9 +116,9 @@ class Evidence:
         )
         # Two measures may agree on all but a few near cases, which chance would not find.
         some = [check.case, *closest, *[choose(parents) for _ in range(2)]]
-        neighbours = ((parent, change) for parent in some for change in scalings(parent))
+        near = ((parent, change) for parent in some for change in neighbours(parent))
         calls: Counter[object] = Counter()
-        for parent, change in chain(mutations, neighbours if conditions else ()):
+        for parent, change in chain(mutations, near if conditions else ()):
             case = self._trials.vary(parent, change)
             if (
                 case is None

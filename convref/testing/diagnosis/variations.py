@@ -89,12 +89,16 @@ def mutation(choose: Choose, case: Case, donors: Sequence[Case]) -> Change:
         return change  # an option is out of range, so no case will come of it
 
 
-def scalings(case: Case) -> Iterator[Change]:
-    """Yield the changes that multiply one number by a small power of two, or by three."""
+def neighbours(case: Case) -> Iterator[Change]:
+    """Yield the changes that multiply one number by a little, or that add one tap."""
     numbers = _numbers(case)
     for key, value in numbers.items():
         for factor in (2, 3, 4, 8, 16) if key[0] in (*COUNTS, "size") else (2,):
             yield _as_change(numbers | {key: max(value * factor, 1)}, numbers)
+        if key[0] == "kernel":  # the input grows with it, so the stride leaves the same remainder
+            size = ("size", key[1])
+            longer = {key: value + 1, size: numbers[size] + numbers["dilation", key[1]]}
+            yield _as_change(numbers | longer, numbers)
 
 
 def _numbers(case: Case) -> Numbers:

@@ -40,7 +40,8 @@ def along_rows(height: int, width: int, out_step: int, a_step: int) -> Any:
                 for r in range(height):
                     cells = load_masked(a, tile[r].a + term.a, a_step, term.mask)
                     for v in range(width):
-                        sums[r * width + v] += cells * broadcast(b, term.other + v)
+                        i, weight = r * width + v, broadcast(b, term.other + v)
+                        sums[i] = vectors.multiply_add(cells, weight, sums[i])
                     vectors.keep_order()
             for r in range(height):
                 at = tile[r].other
@@ -68,8 +69,8 @@ def dot_products(height: int, width: int, _: int, a_step: int) -> Any:
                 for r in range(height):
                     cells = load_masked(a, tile[r].a + term.a, a_step, tile[r].mask)
                     for v in range(width):
-                        at = term.other + min(v, columns - 1) * plane
-                        sums[r * width + v] += cells * load_masked(b, at, 1, mask)
+                        i, at = r * width + v, term.other + min(v, columns - 1) * plane
+                        sums[i] = vectors.multiply_add(cells, load_masked(b, at, 1, mask), sums[i])
                     vectors.keep_order()
             for r in range(height):
                 for v in range(width):

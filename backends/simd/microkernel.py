@@ -69,7 +69,8 @@ def microkernel(height: int, width: int, is_full: bool = True, lane_by_lane: boo
                             factor = load_first(a, cell + v * n, columns - v * n)
                         else:
                             factor = broadcast(a, cell)
-                        sums[r * width + v] += factor * load(b, terms[k].other + v * n)
+                        i, weights = r * width + v, load(b, terms[k].other + v * n)
+                        sums[i] = vectors.multiply_add(factor, weights, sums[i])
                     vectors.keep_order()
 
             for r in range(height):

@@ -1,8 +1,7 @@
 """SIMD vectors for Numba: a type that fills one register, and the few instructions we need.
 
-A vector holds `lanes(array)` numbers;
-`+ - * / < <= >` work lane by lane, also with a plain number on one side, and `a * b + c`
-becomes one fused instruction.
+A vector holds `lanes(array)` numbers. `+ - * / < <= >` work lane by lane, also with a plain number
+on one side. `a * b + c` usually becomes one fused instruction, and `multiply_add` makes sure.
 
 Numba has no float16, so a uint16 array stands for one. It is loaded and stored as float32.
 """
@@ -348,6 +347,19 @@ def registers(_: Any, like: Any) -> tuple[Any, Emitter]:
 
 
 # Arithmetic
+
+
+@instruction
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> tuple[Any, Emitter]:
+    """Return `a * b + c`, fused wherever the processor can, so that all tiles round alike.
+
+    LLVM fuses the operators only if no branch comes between them, as one may for a mask.
+    """
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return _call(builder, f"llvm.fmuladd.{a.suffix}", a.llvm, list(values))
+
+    return a(a, b, c), emit
 
 
 @instruction

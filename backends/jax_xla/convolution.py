@@ -153,8 +153,10 @@ def _tap_term(geometry: Geometry, padded: Array, start: Array, weights: Array) -
         span = (positions - 1) * stride + 1
         cells = lax.dynamic_slice_in_dim(cells, start[axis], span, axis=3 + axis)
         cells = lax.slice_in_dim(cells, 0, span, stride, axis=3 + axis)
+    if geometry.ndim > MAX_XLA_AXES:  # jaxlib 0.10.2 gets sums of products wrong from rank 7 on
+        cells = cells.reshape(*cells.shape[:3], -1)
     if geometry.group_in_channels == 1:  # nothing to sum, and XLA fuses products but not matmuls
-        term = cells * weights.reshape(1, *weights.shape[:2], *[1] * geometry.ndim)
+        term = cells * weights.reshape(1, *weights.shape[:2], *[1] * (cells.ndim - 3))
     else:
         term = jnp.einsum("ngi...,goi->ngo...", cells, weights, precision=FULL_PRECISION)
     return term.reshape(geometry.y_shape)

@@ -341,9 +341,11 @@ def test_a_gpu_s_memory_is_taken_only_as_needed_unless_jax_is_the_caller_s(scrip
         Case(channels=3, filters=2, size=(20, 1), kernel=(2, 2), stride=2, padding=1),
         Case(filters=32_769, size=(1, 1), kernel=(1, 1)),
         Case(channels=32_769, size=(1, 1), kernel=(1, 1)),
+        Case(batch=88, filters=2, size=(4, 3, 3, 3), kernel=(2, 2, 2, 2)),
+        Case(batch=370, filters=2, size=(4, 3, 4, 3, 3), kernel=(2, 2, 2, 1, 2)),
     ],
     ids=str,
 )
 @pytest.mark.parametrize("operation", ["convolve", "convolve_gradient"])
-def test_shapes_on_which_xla_s_own_convolution_is_wrong(case, operation):
+def test_shapes_on_which_xla_is_wrong(case, operation):
     assert_case("jax", case=replace(case, operation=operation))

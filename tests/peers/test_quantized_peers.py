@@ -135,8 +135,8 @@ def reference(layer, operator="QLinearConv"):
 
 
 def runtime_layers(x_type, w_type, w_zeros=("one", "none")):
-    # Without VNNI, x86 adds pairs of uint8 × int8 products in 16 bits. 2 * 255 * 64 still fits.
-    w_limits = (-64, 63) if w_type == "int8" else None
+    # Without VNNI, x86 adds pairs of uint8 × int8 products in 16 bits. 7-bit weights still fit.
+    w_limits = (-64, 63) if w_type == "int8" else (0, 127) if x_type == "int8" else None
     for seed in SEEDS:
         shape = {"ndim": (2, 2, 1, 3)[seed // 6 % 4], "per_channel": seed % 7 > 0}
         yield draw(seed, x_type, w_type, w_limits=w_limits, w_zeros=w_zeros[seed % 2], **shape)

@@ -350,19 +350,6 @@ def registers(_: Any, like: Any) -> tuple[Any, Emitter]:
 
 
 @instruction
-def multiply_add(_: Any, a: Any, b: Any, c: Any) -> tuple[Any, Emitter]:
-    """Return `a * b + c`, fused wherever the processor can, so that all tiles round alike.
-
-    LLVM fuses the operators only if no branch comes between them, as one may for a mask.
-    """
-
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return _call(builder, f"llvm.fmuladd.{a.suffix}", a.llvm, list(values))
-
-    return a(a, b, c), emit
-
-
-@instruction
 def where(_: Any, mask: Any, if_true: Any, if_false: Any) -> tuple[Any, Emitter]:
     """Choose lane by lane, as `numpy.where` does."""
     vector = VectorType(mask.dtype)
@@ -457,12 +444,17 @@ def _llvm_function(name: str, count: int) -> Any:
 
     if count == 1:
         return instruction(lambda _, x: (x(x), emit))
-    return instruction(lambda _, x, y: (x(x, y), emit))
+    if count == 2:
+        return instruction(lambda _, x, y: (x(x, y), emit))
+    return instruction(lambda _, x, y, z: (x(x, y, z), emit))
 
 
 absolute = _llvm_function("fabs", 1)
 nearest_whole = _llvm_function("rint", 1)
 copy_sign = _llvm_function("copysign", 2)
+# a * b + c, fused wherever the processor can, so that all tiles round alike. LLVM fuses the
+# operators only if no branch comes between them, as one may for a mask.
+multiply_add = _llvm_function("fmuladd", 3)
 
 
 def _define_operator(function: Any, build: Callable[..., Any], is_mask: bool = False) -> None:

@@ -6,8 +6,7 @@ from functools import lru_cache
 from itertools import chain
 from math import prod
 
-import numpy as np
-
+from ...geometry import offsets
 from ..cases.case import LARGE_INTEGERS, Case
 from ..cases.classes import seeded_choice
 from ..cases.generated import MOST_TERMS
@@ -159,8 +158,9 @@ def _has_idle_cells(case: Case) -> bool:
         return False
     g = case.plan.geometry
     for axis, size in enumerate(g.input_size):
-        starts = np.arange(g.output_size[axis]) * g.stride[axis] - g.padding[axis][0]
-        cells = np.add.outer(starts, np.arange(g.kernel_size[axis]) * g.dilation[axis])
+        shape = g.output_size[axis], g.kernel_size[axis]
+        steps = g.stride[axis], g.dilation[axis]
+        cells = offsets(shape, steps).reshape(shape) - g.padding[axis][0]
         if not ((cells >= 0) & (cells < size)).any(axis=0 if case.gradients else 1).all():
             return True
     return False

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from . import shapes
 from .backend import Backend, Description
-from .filtering import apply_filter
+from .filtering import apply_filter, gaussian_filter
 from .front.convolution import Gradients
 from .front.options import Options
 from .front.plan import output_shape
@@ -56,6 +56,7 @@ __all__ = [
     "draw",
     "explain",
     "frameworks",
+    "gaussian_filter",
     "get_backend",
     "output_shape",
     "quantized",

@@ -11,6 +11,8 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 """A NumPy dtype."""
 
+COMPLEX_CODES = "FD"  # NumPy's letters for complex64 and complex128
+
 
 class Operand(NamedTuple):
     """An argument as an array. A Python number or list is `weak`: it takes the others' dtype."""
@@ -19,8 +21,8 @@ class Operand(NamedTuple):
     weak: bool
 
 
-def as_operand(name: str, value: Any) -> Operand:
-    """Return an argument as a NumPy array of real numbers, without a copy where possible."""
+def as_operand(name: str, value: Any, *, allow_complex: bool = False) -> Operand:
+    """Return an argument as a NumPy array of numbers, without a copy where possible."""
     if type(value) is np.ndarray:
         array = value
         weak = False
@@ -34,7 +36,8 @@ def as_operand(name: str, value: Any) -> Operand:
             array = np.asarray(value)
         except ValueError as error:
             raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    check_dtype(name, array.dtype)
+    if not (allow_complex and array.dtype.char in COMPLEX_CODES):
+        check_dtype(name, array.dtype)
     return Operand(array, weak)
 
 
@@ -55,9 +58,9 @@ def check_dtype(name: str, dtype: DType) -> None:
 
 @lru_cache(maxsize=256)
 def promote(*dtypes: DType) -> DType:
-    """Return NumPy's common dtype if it is a float, else float64, so that integers never wrap."""
+    """Return NumPy's common dtype if that is inexact, else float64, so integers never wrap."""
     common = np.result_type(*dtypes, np.bool_)
-    return common if common.kind == "f" else np.dtype(np.float64)
+    return common if common.kind in "fc" else np.dtype(np.float64)
 
 
 def compute_dtype(dtype: DType) -> DType:

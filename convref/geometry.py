@@ -63,6 +63,11 @@ def window_size(kernel_size: Shape, dilation: Shape) -> Shape:
     return tuple(d * (k - 1) + 1 for k, d in zip(kernel_size, dilation))
 
 
+def valid_shape(shape: Shape, kernel_shape: Shape) -> Shape:
+    """Return how many windows fit along each axis, without padding or a stride."""
+    return tuple(size - taps + 1 for size, taps in zip(shape, kernel_shape))
+
+
 @dataclass(frozen=True)
 class Geometry:
     """The sizes of one convolution: channels first, zero padding, one entry per spatial axis.

@@ -1,15 +1,11 @@
 """Convolution by the fast Fourier transform, whose cost hardly grows with the kernel.
 
-signals      arrays placed on a line of coordinates, and how to cut and lay them out
-overlap_add  one sum of convolutions, a block at a time
-sizes        how large the blocks are
+Read `../overlap_save` first. It correlates dense arrays, and this folder brings every layer to that.
+
+signals      arrays placed on a line of coordinates, and how to cut them and lay them out
+correlation  one sum of correlations, a block at a time
 backend      the forward pass and both gradients, each as such a sum
 """
-
-try:
-    import scipy.fft  # noqa: F401
-except ImportError as error:
-    raise ImportError(f"{error}; install it with `pip install scipy`") from error
 
 from .backend import FftBackend
 

@@ -8,8 +8,9 @@ import numpy as np
 from convref import Geometry
 from convref.backend import PreparedKernel
 from convref.dtypes import Array, DType
-from convref.geometry import Shape
+from convref.geometry import Pads, Shape
 
+from .. import numba_filters
 from ..numba_ops import NumbaOperations
 from ..numpy_im2col import chunked
 from ..simd.memory import aligned_empty, strides_of
@@ -36,6 +37,12 @@ class NumbaBackend(NumbaOperations):
 
     def gradient_algorithms(self, geometry: Geometry) -> tuple[str, str]:
         return _algorithm(geometry, backward=True), _algorithm(geometry, backward=False)
+
+    def filter_into(
+        self, result: Array, data: Array, kernels: list[Array], border: Pads, mode: str
+    ) -> bool:
+        numba_filters.filter_into(self, result, data, kernels, border, mode, is_proven=True)
+        return True
 
     def _convolve(self, x: Array, w: Array, bias: Array | None, geometry: Geometry) -> Array:
         return self._forward(x, w, bias, geometry, packed=None)

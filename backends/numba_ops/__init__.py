@@ -1,9 +1,8 @@
-"""The `numba` backend's operations other than convolution.
+"""The `numba` backend's operations other than convolution and `apply_filter`.
 
 formulas     the activations and arithmetic, on one vector
 elementwise  the loops that apply a formula to arrays
 reductions   softmax, its gradient and db, which sum along an axis
-filters      `apply_filter`
 arrays       copies between layouts and dtypes
 backend      the hooks
 """

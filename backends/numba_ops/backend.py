@@ -8,10 +8,10 @@ import numpy as np
 
 from convref import Backend, Description
 from convref.dtypes import Array, DType
-from convref.geometry import Pads, Shape
+from convref.geometry import Shape
 
 from ..simd import host, peak
-from . import elementwise, filters, reductions
+from . import elementwise, reductions
 from .arrays import CompiledArrays
 
 
@@ -30,11 +30,6 @@ class NumbaOperations(Backend):
 
     def run_at_peak(self) -> int:
         return peak.run_at_peak(self.threads)
-
-    def filter_into(
-        self, result: Array, data: Array, kernels: list[Array], border: Pads, mode: str
-    ) -> bool:
-        return filters.filter_into(result, data, kernels, border, mode, self.threads)
 
     def _arrays(self, *values: object) -> CompiledArrays:
         return self._copies

@@ -237,6 +237,34 @@ def store_masked(
     return types.void(array, types.int64, step, types.int64, vector), emit
 
 
+@instruction
+def load_as(_: Any, like: Any, array: Any, index: Any, bits: Any) -> tuple[Any, Emitter]:
+    """`load_masked` with a step of 1, into a vector of the dtype of `like`. That may be wider."""
+    vector = VectorType(like.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        loaded = cgutils.alloca_once(builder, vector.llvm)
+        for mask in _mask_if_needed(builder, values[3], vector.lanes):
+            numbers = _load(context, builder, array, values[1:], vector.lanes, mask)
+            builder.store(builder.fpext(numbers, vector.llvm), loaded)
+        return builder.load(loaded)
+
+    return vector(like, array, types.int64, types.int64), emit
+
+
+@instruction
+def store_rounded(_: Any, array: Any, index: Any, bits: Any, vector: Any) -> tuple[Any, Emitter]:
+    """Set the numbers that `load_as` would read."""
+    stored = VectorType(array.dtype, lanes=vector.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        numbers = builder.fptrunc(values[3], stored.llvm)
+        for mask in _mask_if_needed(builder, values[2], vector.lanes):
+            _store(context, builder, array, values, numbers, mask)
+
+    return types.void(array, types.int64, types.int64, vector), emit
+
+
 @inline
 def first_lanes(count: int) -> int:
     """Return the mask of a vector's first `count` lanes. The count may be any number."""

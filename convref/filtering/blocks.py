@@ -1,8 +1,10 @@
-"""Cuts an array into blocks and copies each one out with its border, for `apply_filter`."""
+"""Cuts a result into blocks, and copies out the cells that each one reads."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from ..dtypes import Array, DType
 from ..geometry import Pads, Shape, ceil_div, repeated_cells, slices
 
 Block = tuple[slice, ...]
+"""A box of the result."""
+Copy = Callable[[Array, Array], None]
 
 BLOCK_VALUES = 2**20  # a block and its result stay in cache, and dwarf the cost of a call
 
@@ -18,8 +22,31 @@ BLOCK_VALUES = 2**20  # a block and its result stay in cache, and dwarf the cost
 BORDERS_PER_BLOCK = (16, 2)
 
 
-def cut_into_blocks(shape: Shape, kernel_shape: Shape) -> Iterator[Block]:
-    """Cover a result with blocks. Early axes are cut first, so that copies run along memory."""
+class Border(NamedTuple):
+    """The cells around the data.
+
+    Attributes:
+        pads: How many lie before and after each axis.
+        mode: A padding mode of `convolve`.
+        value: The number that takes the place of zero, in the mode `"zeros"`.
+    """
+
+    pads: Pads
+    mode: str = "zeros"
+    value: complex = 0.0
+
+    def padded(self, shape: Shape) -> Shape:
+        """Return a shape with this border."""
+        return tuple(length + sum(pair) for length, pair in zip(shape, self.pads))
+
+    def only_where(self, is_kept: list[bool]) -> "Border":
+        """Return the border of some axes alone."""
+        pads = tuple(pair if kept else (0, 0) for pair, kept in zip(self.pads, is_kept))
+        return self._replace(pads=pads)
+
+
+def cut_axes(shape: Shape, kernel_shape: Shape) -> list[list[slice]]:
+    """Return each axis's cuts. Early axes are cut first, so that copies run along memory."""
     size = list(shape)
 
     def values_read() -> int:
@@ -30,48 +57,92 @@ def cut_into_blocks(shape: Shape, kernel_shape: Shape) -> Iterator[Block]:
             shortest = max(borders * (taps - 1), 1)
             while size[axis] > shortest and values_read() > BLOCK_VALUES:
                 size[axis] = ceil_div(size[axis], 2)
-    return product(*map(slices, shape, size))
-
-
-def bordered_shape(shape: Shape, border: Pads) -> Shape:
-    """Return a shape with its border."""
-    return tuple(length + sum(pair) for length, pair in zip(shape, border))
+    return list(map(slices, shape, size))
 
 
 def read_block(
-    data: Array, block: Block, kernel_shape: Shape, border: Pads, mode: str, dtype: DType
+    data: Array,
+    block: Block,
+    kernel_shape: Shape,
+    border: Border,
+    dtype: DType,
+    copy: Copy = np.copyto,
 ) -> Array:
-    """Return the cells that a block of the result reads: the data or, past an end, the padding."""
+    """Return the cells that a block of the result reads: the data or, past an end, the border.
+
+    `copy(target, source)` moves each part.
+    """
     reads = []
-    for cut, (before, _), taps in zip(block, border, kernel_shape):
+    for cut, (before, _), taps in zip(block, border.pads, kernel_shape):
         reads.append(range(cut.start - before, cut.stop - before + taps - 1))
-    shape = tuple(map(len, reads))
-    bordered = np.zeros(shape, dtype) if mode == "zeros" else np.empty(shape, dtype)
-    per_axis = [_stretches(read, length, mode) for read, length in zip(reads, data.shape)]
+    bordered = np.empty(tuple(map(len, reads)), dtype)
+    per_axis = [_stretches(read, length, border.mode) for read, length in zip(reads, data.shape)]
     for stretches in product(*per_axis):
         targets, sources = zip(*stretches)
-        # Slices go first: they are views, and an index array copies all that is left.
-        box = tuple(cells if isinstance(cells, slice) else slice(None) for cells in sources)
-        part = data[box]
-        for axis, cells in enumerate(sources):
-            if not isinstance(cells, slice):
-                earlier_axes = (slice(None),) * axis
-                part = part[(*earlier_axes, cells)]
-        bordered[targets] = part
+        if any(cells is None for cells in sources):
+            bordered[targets] = border.value
+        else:
+            copy(bordered[targets], _take(data, sources))
     return bordered
 
 
-def _stretches(read: range, length: int, mode: str) -> list[tuple[slice, slice | Array]]:
+def read_part(
+    data: Array,
+    block: Block,
+    kernel_shape: Shape,
+    border: Border,
+    dtype: DType,
+    copy: Copy = np.copyto,
+) -> tuple[Array, Border]:
+    """`read_block`, but an axis that is not cut gets no border yet. Return the rest of the border.
+
+    A separable filter can then add each axis's border in that axis's own pass. It cannot add a
+    constant other than zero, since the earlier passes would have changed that.
+    """
+    is_whole = []
+    for cut, length, taps in zip(block, border.padded(data.shape), kernel_shape):
+        is_whole.append(border.value == 0 and cut == slice(0, length - taps + 1))
+    block = tuple(slice(0, n) if whole else cut for cut, n, whole in zip(block, data.shape, is_whole))
+    kernel_shape = tuple(1 if whole else taps for taps, whole in zip(kernel_shape, is_whole))
+    added = border.only_where([not whole for whole in is_whole])
+    cells = read_block(data, block, kernel_shape, added, dtype, copy)
+    return cells, border.only_where(is_whole)._replace(value=0.0)
+
+
+def _take(data: Array, sources: tuple[slice | Array, ...]) -> Array:
+    """Slices go first: they are views, and an index array copies all that is left."""
+    part = data[tuple(cells if isinstance(cells, slice) else slice(None) for cells in sources)]
+    for axis, cells in enumerate(sources):
+        if not isinstance(cells, slice):
+            earlier_axes = (slice(None),) * axis
+            part = part[(*earlier_axes, cells)]
+    return part
+
+
+@lru_cache(maxsize=64)
+def _stretches(read: range, length: int, mode: str) -> list[tuple[slice, slice | Array | None]]:
     """Split the cells that an axis reads into those inside the data, before it and after it.
 
-    Each stretch is a pair: its place in the block, and the cells of the data that fill it.
+    Each stretch is a pair: its place in the block, and the cells of the data that fill it, if any.
     """
     first = max(read.start, 0)
     stop = min(read.stop, length)
     inside = slice(first - read.start, stop - read.start)
-    stretches: list[tuple[slice, slice | Array]] = [(inside, slice(first, stop))]
-    for low, high in ((read.start, first), (stop, read.stop)):
-        if low < high and mode != "zeros":
-            cells = repeated_cells(np.arange(low, high), length, mode)
-            stretches.append((slice(low - read.start, high - read.start), cells))
+    stretches: list[tuple[slice, slice | Array | None]] = [(inside, slice(first, stop))]
+    for outside in (range(read.start, first), range(stop, read.stop)):
+        if outside:
+            place = slice(outside.start - read.start, outside.stop - read.start)
+            stretches.append((place, None if mode == "zeros" else _repeats(outside, length, mode)))
     return stretches
+
+
+def _repeats(outside: range, length: int, mode: str) -> slice | Array:
+    """Return the cells that a stretch of border repeats: as a slice if they run one way."""
+    first, last = repeated_cells(np.array([outside[0], outside[-1]]), length, mode).tolist()
+    if mode == "edge":
+        return slice(first, first + 1)  # the copy broadcasts it
+    if last - first == len(outside) - 1:
+        return slice(first, last + 1)
+    if first - last == len(outside) - 1:
+        return slice(first, last - 1 if last else None, -1)
+    return repeated_cells(np.arange(outside.start, outside.stop), length, mode)

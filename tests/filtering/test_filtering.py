@@ -141,7 +141,7 @@ def test_the_default_backend_is_that_of_get_backend(monkeypatch):
         ({"kernel": 2}, ValueError, "at least one axis"),
         ({"kernel": []}, ValueError, "one weight"),
         ({"kernel": np.ones((1, 1, 1))}, ValueError, "more axes than data"),
-        ({"kernel": [[1j]]}, TypeError, "kernel has dtype complex128"),
+        ({"kernel": [["a"]]}, TypeError, "kernel has dtype <U1"),
         ({"data": np.ma.ones((3, 4))}, TypeError, "data holds a masked array"),
         ({"data": np.broadcast_to(1, (2**20, 2**20))}, ValueError, "byte limit"),
         ({"axes": 0}, ValueError, "one entry for each axis"),
@@ -161,7 +161,7 @@ def test_bad_input_names_its_cause(arguments, error, message):
 
 @pytest.fixture
 def always_factored(monkeypatch):
-    monkeypatch.setattr("convref.filtering.FEWEST_TERMS", 0)
+    monkeypatch.setattr("convref.filtering.functions.FEWEST_TERMS", 0)
     monkeypatch.setattr("convref.filtering.separable.FEWEST_SAVED", 12)
 
 
@@ -267,6 +267,6 @@ def test_a_binomial_blur_of_a_photo_is_exact():
 
 
 def test_numba_reads_a_photo_where_it_lies(monkeypatch):
-    monkeypatch.setattr("convref.filtering.read_block", None)
+    monkeypatch.setattr("convref.filtering.blocks.read_block", None)
     photo = np.ones((50, 60, 3), np.uint8)
     assert_array_equal(apply_filter(photo, np.eye(3), backend="numba"), photo * 3)

@@ -1,0 +1,155 @@
+"""The sum behind every pass, where c and t are coordinates:
+
+    total[sample, group, output](c) += Σ long[sample, group, input](c + t)
+                                         · short[group, output, input](t)
+
+The short signal is the kernel. If its spectra would be too large, it is cut into *pieces*, by its
+channels and by its points. Each piece is transformed once, and then meets every block of the total.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from math import isqrt, prod
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from convref.dtypes import Array
+from convref.geometry import Shape, slices, valid_shape
+from convref.threads import share_work
+
+from ..overlap_save.sizes import block_shape, choose_tile, smallest_tile
+from ..overlap_save.spectra import Spectra
+from .signals import Signal
+
+TILE_BYTES = 2**21  # of a thread's real tiles, over all their channels
+SPECTRA_BYTES = 2**23  # of one piece
+MOST_KEPT_BYTES = 2**28  # of a prepared convolution's spectra
+
+ALL = slice(None)
+
+# The spectra that a prepared convolution has kept: those of each piece, for its latest sizes.
+KeptSpectra = dict[Any, list[Spectra]]
+
+
+def add_correlation(
+    total: Signal, long: Signal, short: Signal, threads: int, kept: KeptSpectra | None = None
+) -> None:
+    """Add to `total`, at its own points, the correlation of the other two.
+
+    Raises:
+        OverflowError: A spectrum overflowed, though the direct sums might not.
+    """
+    tile, spans = _choose_sizes(total, short)
+    pieces = list(_cut(short, tile, spans))
+    spectra: Any = (Spectra(piece.dense(piece.firsts, piece.spans), tile) for piece, _ in pieces)
+
+    kernels = sum(prod(piece.values.shape[:3]) for piece, _ in pieces)
+    if kept is not None and 2 * kernels * prod(tile) * short.values.itemsize <= MOST_KEPT_BYTES:
+        spectra = kept.get((tile, spans)) or list(spectra)
+        kept.clear()
+        kept[tile, spans] = spectra
+
+    for (piece, (groups, outputs, inputs)), transformed in zip(pieces, spectra):
+        sums = total.channels(ALL, groups, outputs)
+        _add_piece(sums, long.channels(ALL, groups, inputs), piece, transformed, tile, threads)
+
+
+def _choose_sizes(total: Signal, short: Signal) -> tuple[Shape, Shape]:
+    """Return the tile, and the most cells that a piece may span."""
+    _, outputs, inputs = short.values.shape[:3]
+    itemsize = short.values.itemsize
+    most_cells = TILE_BYTES // itemsize
+    spans = list(short.spans)
+
+    def roomy_tile() -> Shape:
+        """Return a tile in which a piece leaves room for as many outputs as it has taps."""
+        return smallest_tile(tuple(k + min(k, n) - 1 for k, n in zip(spans, total.spans)))
+
+    while prod(roomy_tile()) > most_cells and max(spans) > 1:
+        longest = spans.index(max(spans))
+        spans[longest] = (spans[longest] + 1) // 2
+    samples = len(total.values)
+    tile = choose_tile(samples, total.spans, tuple(spans), itemsize, most_cells, inputs, outputs)
+    return tile, tuple(spans)
+
+
+def _cut(short: Signal, tile: Shape, spans: Shape) -> Iterator[tuple[Signal, tuple[slice, ...]]]:
+    """Yield each piece of the short signal, and which groups, outputs and inputs it has."""
+    groups, outputs, inputs = short.values.shape[:3]
+    tile_bytes = prod(tile) * short.values.itemsize
+    most_channels = max(TILE_BYTES // tile_bytes, 1)
+    most_kernels = max(SPECTRA_BYTES // (2 * tile_bytes), 1)
+    most_inputs = min(inputs, most_channels, max(isqrt(most_kernels), most_kernels // outputs))
+    most_outputs = min(outputs, most_channels, most_kernels // most_inputs)
+    most_groups = min(
+        most_channels // max(most_inputs, most_outputs),
+        most_kernels // (most_inputs * most_outputs),
+    )
+    cuts = (slices(groups, most_groups), slices(outputs, most_outputs), slices(inputs, most_inputs))
+    for channels in product(*cuts):
+        for piece in short.channels(*channels).pieces(spans):
+            yield piece, channels
+
+
+def _add_piece(
+    total: Signal, long: Signal, piece: Signal, spectra: Spectra, tile: Shape, threads: int
+) -> None:
+    """Share the blocks of the total between the threads. No two blocks overlap."""
+    samples = len(total.values)
+    groups, outputs, inputs = piece.values.shape[:3]
+    tile_cells = prod(tile) * groups * max(inputs, outputs)
+    steps = valid_shape(tile, piece.spans)
+    block_samples, *block_spans = block_shape((samples, *total.spans), (1, *steps), tile_cells)
+    blocks = list(product(slices(samples, block_samples), total.pieces(block_spans)))
+
+    def add_block(index: int) -> None:
+        some_samples, points = blocks[index]
+        sums = points.channels(some_samples)
+        origin = tuple(map(add, sums.firsts, piece.firsts))
+        spans = tuple(a + b - 1 for a, b in zip(sums.spans, piece.spans))
+        read = long.channels(some_samples).within(origin, spans)
+        if read.values.size:  # or else this block reads only padding
+            y = _correlate(read.dense(origin, spans), piece, spectra, tile)
+            sums.values[...] += y[sums.cells(sums.firsts)]
+
+    share_work(add_block, len(blocks), threads)
+
+
+def _correlate(x: Array, piece: Signal, spectra: Spectra, tile: Shape) -> Array:
+    """Correlate one block. A NaN or an infinity would spoil its whole tile, so it is taken out."""
+    y = spectra.correlate(x)
+    if np.isfinite(y).all():
+        return y
+    is_special = ~np.isfinite(x)
+    y = spectra.correlate(np.where(is_special, 0, x))
+
+    # The rules let a weight that is not finite spoil its whole channel.
+    has_finite_weights = np.isfinite(piece.values).all(axis=tuple(range(2, x.ndim)))
+    if not np.isfinite(y[:, has_finite_weights]).all():
+        raise OverflowError
+    if is_special.any():
+        y += _special_sums(x, is_special, piece, tile)
+    return y
+
+
+def _special_sums(x: Array, is_special: Array, piece: Signal, tile: Shape) -> Array:
+    """Return the sum of each output's terms that are not finite, or 0 if it has none.
+
+    Correlations of ones and signs count those terms. The sum is an infinity if all the terms are
+    infinities of one sign, and NaN otherwise.
+    """
+
+    def count(cells: Array, weights: Array) -> Array:
+        taps = Signal(weights.astype(np.float64), piece.axes).dense(piece.firsts, piece.spans)
+        counts: Array = np.rint(Spectra(taps, tile).correlate(cells.astype(np.float64)))
+        return counts
+
+    terms = count(is_special.sum(axis=2, keepdims=True), np.ones_like(piece.values[:, :1, :1]))
+    is_infinite = np.isinf(x)
+    if not is_infinite.any():
+        return np.where(terms > 0, np.nan, 0)
+    balance = count(np.where(is_infinite, np.sign(x), 0), np.sign(piece.values))
+    sums = np.where(np.abs(balance) == terms, balance * np.inf, np.nan)
+    return np.where(terms > 0, sums, 0)

@@ -7,7 +7,7 @@ The short signal is the kernel. If its spectra would be too large, it is cut int
 channels and by its points. Each piece is transformed once, and then meets every block of the total.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from math import isqrt, prod
 from operator import add
@@ -43,7 +43,7 @@ def add_correlation(
     """
     tile, spans = _choose_sizes(total, short)
     pieces = list(_cut(short, tile, spans))
-    spectra: Any = (Spectra(piece.dense(piece.firsts, piece.spans), tile) for piece, _ in pieces)
+    spectra: Iterable[Spectra] = (_spectra_of(piece, tile, threads) for piece, _ in pieces)
 
     kernels = sum(prod(piece.values.shape[:3]) for piece, _ in pieces)
     if kept is not None and 2 * kernels * prod(tile) * short.values.itemsize <= MOST_KEPT_BYTES:
@@ -54,6 +54,10 @@ def add_correlation(
     for (piece, (groups, outputs, inputs)), transformed in zip(pieces, spectra):
         sums = total.channels(ALL, groups, outputs)
         _add_piece(sums, long.channels(ALL, groups, inputs), piece, transformed, tile, threads)
+
+
+def _spectra_of(piece: Signal, tile: Shape, threads: int) -> Spectra:
+    return Spectra(piece.dense(piece.firsts, piece.spans), tile, threads)
 
 
 def _choose_sizes(total: Signal, short: Signal) -> tuple[Shape, Shape]:
@@ -103,6 +107,7 @@ def _add_piece(
     steps = valid_shape(tile, piece.spans)
     block_samples, *block_spans = block_shape((samples, *total.spans), (1, *steps), tile_cells)
     blocks = list(product(slices(samples, block_samples), total.pieces(block_spans)))
+    threads_per_block = threads if len(blocks) == 1 else 1
 
     def add_block(index: int) -> None:
         some_samples, points = blocks[index]
@@ -111,19 +116,19 @@ def _add_piece(
         spans = tuple(a + b - 1 for a, b in zip(sums.spans, piece.spans))
         read = long.channels(some_samples).within(origin, spans)
         if read.values.size:  # or else this block reads only padding
-            y = _correlate(read.dense(origin, spans), piece, spectra, tile)
+            y = _correlate(read.dense(origin, spans), piece, spectra, tile, threads_per_block)
             sums.values[...] += y[sums.cells(sums.firsts)]
 
     share_work(add_block, len(blocks), threads)
 
 
-def _correlate(x: Array, piece: Signal, spectra: Spectra, tile: Shape) -> Array:
+def _correlate(x: Array, piece: Signal, spectra: Spectra, tile: Shape, threads: int) -> Array:
     """Correlate one block. A NaN or an infinity would spoil its whole tile, so it is taken out."""
-    y = spectra.correlate(x)
+    y = spectra.correlate(x, threads)
     if np.isfinite(y).all():
         return y
     is_special = ~np.isfinite(x)
-    y = spectra.correlate(np.where(is_special, 0, x))
+    y = spectra.correlate(np.where(is_special, 0, x), threads)
 
     # The rules let a weight that is not finite spoil its whole channel.
     has_finite_weights = np.isfinite(piece.values).all(axis=tuple(range(2, x.ndim)))
@@ -142,8 +147,8 @@ def _special_sums(x: Array, is_special: Array, piece: Signal, tile: Shape) -> Ar
     """
 
     def count(cells: Array, weights: Array) -> Array:
-        taps = Signal(weights.astype(np.float64), piece.axes).dense(piece.firsts, piece.spans)
-        counts: Array = np.rint(Spectra(taps, tile).correlate(cells.astype(np.float64)))
+        spectra = _spectra_of(Signal(weights.astype(np.float64), piece.axes), tile, threads=1)
+        counts: Array = np.rint(spectra.correlate(cells.astype(np.float64), threads=1))
         return counts
 
     terms = count(is_special.sum(axis=2, keepdims=True), np.ones_like(piece.values[:, :1, :1]))

@@ -7,12 +7,12 @@ from math import prod
 import numpy as np
 
 from convref.dtypes import Array
-from convref.filtering.blocks import Border, read_block
+from convref.filtering.blocks import Block, Border, read_block
 from convref.geometry import Shape, ceil_div, valid_shape
 from convref.threads import share_work
 
-from ..numba_ops.arrays import copy_into
 from ..overlap_save.sizes import block_shape, choose_tile, smallest_tile, tile_count
+from .memory_orders import copy_into
 
 MOST_CELLS = 2**20  # in a tile, unless the kernel needs more
 
@@ -43,10 +43,10 @@ def filter_by_blocks(
     data: Array,
     border: Border,
     tiling: Tiling,
-    filter_block: Callable[[Array], Array],
+    filter_block: Callable[[Array, Array, int], None],
     threads: int,
 ) -> None:
-    """Fill the result with `filter_block(cells)`, for cells of shape (samples, *filtered axes)."""
+    """Call `filter_block(y, cells, threads)` on contiguous arrays of (samples, *filtered axes)."""
     step_of = dict(zip(tiling.filtered_axes, valid_shape(tiling.tile, tiling.taps)))
     steps = tuple(step_of.get(axis, 1) for axis in range(result.ndim))
     size = block_shape(result.shape, steps, prod(tiling.tile))
@@ -60,17 +60,30 @@ def filter_by_blocks(
     border = border._replace(pads=tuple(border.pads[axis] for axis in order))
 
     counts = tuple(map(ceil_div, result.shape, size))
+    threads_per_block = threads if prod(counts) == 1 else 1
+    copy = partial(copy_into, threads=threads_per_block)
     dtype = np.result_type(result, np.float32)
-    copy = partial(copy_into, threads=1)
+    rank = len(tiling.taps)
+
+    def as_samples(array: Array) -> Array:
+        return array.reshape(-1, *array.shape[-rank:])
 
     def fill_block(index: int) -> None:
-        block = []
-        for place, step, length in zip(np.unravel_index(index, counts), size, result.shape):
-            start = int(place) * step
-            block.append(slice(start, min(start + step, length)))
-        cells = read_block(data, tuple(block), kernel_shape, border, dtype, copy)
-        y = filter_block(cells.reshape(-1, *cells.shape[-len(tiling.taps) :]))
-        target = result[tuple(block)]
-        target[...] = y.reshape(target.shape)
+        block = _block_at(index, counts, size, result.shape)
+        cells = read_block(data, block, kernel_shape, border, dtype, copy)
+        target = result[block]
+        is_ready = target.flags.c_contiguous and target.dtype == dtype
+        y = target if is_ready else np.empty(target.shape, dtype)
+        filter_block(as_samples(y), as_samples(cells), threads_per_block)
+        if y is not target:
+            target[...] = y
 
     share_work(fill_block, prod(counts), threads)
+
+
+def _block_at(index: int, counts: Shape, size: Shape, shape: Shape) -> Block:
+    block = []
+    for place, step, length in zip(np.unravel_index(index, counts), size, shape):
+        start = int(place) * step
+        block.append(slice(start, min(start + step, length)))
+    return tuple(block)

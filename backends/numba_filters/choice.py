@@ -11,13 +11,15 @@ from convref.filtering.blocks import Border
 from convref.filtering.passes import convolve_pass, filter_in_passes
 from convref.geometry import Pads, Shape, valid_shape
 
-from ..numba_ops.arrays import copy_into
+from ..overlap_save.sizes import transform_cost
 from . import direct
 from .blocks import Tiling, filter_by_blocks
-from .methods import method_cost
+from .memory_orders import copy_into
+from .methods import SPLIT_ITEMSIZE, split_cost
 from .proven import PROOF_COST, ProvenFilter
 
 FEWEST_TERMS = 100  # a shorter sum is always cheaper than the FFT, and has too tight a bound
+MOST_SPLIT_TERMS = 3000  # on longer sums of float64, the bound is wide enough without a split
 SETUP_COST = 10_000_000  # of the Python around an FFT, in multiply-adds
 
 
@@ -41,7 +43,7 @@ def filter_into(
     terms = sum(each.size for each in kernels)
     is_forced = not is_proven and len(kernels) == 1
     if is_forced or terms >= FEWEST_TERMS:
-        tiling = Tiling(result.shape, shape, itemsize=8 if is_proven else kernels[0].itemsize)
+        tiling = Tiling(result.shape, shape, _crowding(kernels[0].itemsize, terms, is_proven))
         if is_forced or _fft_is_cheaper(tiling, result.shape, terms, kernels[0].itemsize):
             taps = reduce(np.multiply, kernels).reshape(tiling.taps)
             sum_directly = partial(_sum_directly, be, [_squeezed(each, tiling) for each in kernels])
@@ -51,9 +53,16 @@ def filter_into(
     _filter_directly(be, result, data, kernels, border)
 
 
+def _crowding(itemsize: int, terms: int, is_proven: bool) -> int:
+    """Return the itemsize for which to choose a tile: that of the likeliest method."""
+    if not is_proven:
+        return itemsize
+    return SPLIT_ITEMSIZE if itemsize == 8 and terms < MOST_SPLIT_TERMS else 8
+
+
 def _fft_is_cheaper(tiling: Tiling, shape: Shape, terms: int, itemsize: int) -> bool:
     """Count on the method that most data needs: float64 for float32, and split for float64."""
-    per_tile = method_cost(tiling.tile, itemsize=8, is_split=itemsize == 8)
+    per_tile = split_cost(tiling.tile) if itemsize == 8 else 8 * transform_cost(tiling.tile, 8)
     fft = (tiling.tiles + 2) * per_tile + (prod(shape) * PROOF_COST + SETUP_COST) * itemsize
     return fft < prod(shape) * terms * itemsize
 
@@ -63,11 +72,12 @@ def _squeezed(kernel: Array, tiling: Tiling) -> Array:
     return kernel.reshape(1, *[kernel.shape[axis] for axis in tiling.filtered_axes])
 
 
-def _sum_directly(be: Backend, kernels: list[Array], cells: Array) -> Array:
-    shape = np.broadcast_shapes(*[each.shape for each in kernels])
-    result = np.empty(valid_shape(cells.shape, shape), cells.dtype)
-    _filter_directly(be, result, cells, kernels, Border(((0, 0),) * cells.ndim))
-    return result
+def _sum_directly(be: Backend, kernels: list[Array], y: Array, cells: Array) -> None:
+    """Filter one of the FFT's blocks directly. Both arrays may be views."""
+    sums = np.empty(y.shape, y.dtype)
+    no_border = Border(((0, 0),) * cells.ndim)
+    _filter_directly(be, sums, np.ascontiguousarray(cells), kernels, no_border)
+    y[...] = sums
 
 
 def _filter_directly(

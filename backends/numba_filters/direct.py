@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convref.dtypes import Array, DType
-from convref.geometry import Pads, Shape, ceil_div, repeated_cells
+from convref.geometry import Pads, Shape, ceil_div
 
 from ..simd.host import REGISTERS, lane_count
 from ..simd.jit import callee, inline, routine
@@ -33,34 +33,17 @@ from ..simd.vectors import (
     store,
     store_first,
 )
+from .images import Box, Image, as_image, read_box
+from .memory_orders import Layout, flat_view
 
 HEIGHT = REGISTERS * 3 // 8  # the accumulators of a tile. As many registers again hold its cells.
 BLOCK_ROWS = 24
+COLUMN_MAJOR_BLOCK_ROWS = 120  # so that each column is a run of several cache lines
 BLOCK_WIDTH = 2**13
 BLOCK_NUMBERS = 2**17
-MAX_FOLDED_CHANNELS = 16  # with more, the channels of a 1-D filter become the columns
 MAX_WORKSPACE_NUMBERS = 2**21
 OVERHEAD_PER_VECTOR = 24  # the work for a vector of the result beyond its terms, in instructions
 DTYPES = tuple(map(np.dtype, ("uint8", "uint16", "int16", "float32", "float64")))
-ZERO_CELL = -1  # in a table of the cells that a border repeats, this stands for a zero
-
-
-class Axis(NamedTuple):
-    """The rows or the columns of the data.
-
-    Attributes:
-        size: The cells of the data.
-        taps: The length of the kernel.
-        before: The cells of the border that come before the data.
-        positions: The length of the result.
-        repeats: For each cell of the border, the cell of the data that it repeats, or `ZERO_CELL`.
-    """
-
-    size: int
-    taps: int
-    before: int
-    positions: int
-    repeats: Array
 
 
 class Plan(NamedTuple):
@@ -71,9 +54,7 @@ class Plan(NamedTuple):
         is_separable: Whether the kernel comes as two factors: a column, and then a row.
     """
 
-    rows: Axis
-    columns: Axis
-    channels: int
+    image: Image
     block_rows: int
     block_width: int
     pitch: int
@@ -91,31 +72,30 @@ class Taps(NamedTuple):
 def filter_into(
     result: Array, data: Array, kernels: list[Array], border: Pads, mode: str, threads: int
 ) -> bool:
-    """Do what `Backend.filter_into` says, for contiguous data and up to two neighbouring axes."""
-    is_readable = data.flags.c_contiguous and data.flags.aligned and data.dtype in DTYPES
+    """Do what `Backend.filter_into` says, for up to two neighbouring axes."""
+    is_readable = data.flags.aligned and data.dtype in DTYPES
     if not is_readable or result.dtype == np.float16:
         return False
     kernel_shape = np.broadcast_shapes(*[each.shape for each in kernels])
     is_separable = len(kernels) > 1
+    memory, layout = flat_view(data)
     planned = _plan(
-        data.shape, kernel_shape, border, mode, data.dtype, result.dtype, is_separable, threads
+        layout, kernel_shape, border, mode, data.dtype, result.dtype, is_separable, threads
     )
     if planned is None:
         return False
-    loop, plan = planned
-    size = _workspace_size(plan.block_rows, plan.rows.taps, plan.pitch)
-    workspaces = aligned_empty((loop.workers, size), result.dtype)
+    loop, plan, workspace_size = planned
+    workspaces = aligned_empty((loop.workers, workspace_size), result.dtype)
     # Tiles read past their block, for lanes that they drop. Stale numbers there could be subnormal,
     # which is slow.
     workspaces.fill(0)
-    operands = (result.ravel(), data.ravel(), kernels[0].ravel(), kernels[-1].ravel(), workspaces)
-    loop(operands, plan)
+    loop((result.ravel(), memory, kernels[0].ravel(), kernels[-1].ravel(), workspaces), plan)
     return True
 
 
 @lru_cache(maxsize=64)
 def _plan(
-    shape: Shape,
+    layout: Layout,
     kernel_shape: Shape,
     border: Pads,
     mode: str,
@@ -123,73 +103,59 @@ def _plan(
     dtype: DType,
     is_separable: bool,
     threads: int,
-) -> tuple[Loop, Plan] | None:
-    """Return the loop and its plan, or None if the shapes do not suit this method.
+) -> tuple[Loop, Plan, int] | None:
+    """Return the loop, its plan and a workspace's size, or None if the shapes do not suit.
 
     A `Loop` is compiled for one set of dtypes, so `data_dtype` is part of the cache's key.
     """
-    filtered = [axis for axis, taps in enumerate(kernel_shape) if taps > 1]
-    if not filtered or filtered[-1] - filtered[0] > 1:
+    image = as_image(layout, kernel_shape, border, mode)
+    if image is None:
         return None
-    samples = prod(shape[: filtered[0]])
-    channels = prod(shape[filtered[-1] + 1 :])
-    axes = [_axis(shape[axis], kernel_shape[axis], border[axis], mode) for axis in filtered]
-    if len(axes) == 2:
-        rows, columns = axes
-    elif channels > MAX_FOLDED_CHANNELS:
-        rows = axes[0]
-        columns = _axis(channels, 1, (0, 0), mode)
-        channels = 1
-    else:
-        rows = _axis(samples, 1, (0, 0), mode)
-        columns = axes[0]
-        samples = 1
+    samples = image.samples
+    rows = image.rows
+    columns = image.columns
+    channels = image.channels
 
     n = lane_count(dtype.itemsize)
     result_width = columns.positions * channels
     folded_tile = HEIGHT * n * channels  # the numbers that one tile covers in a pass along a row
-    block_rows = min(round_up(max(BLOCK_ROWS, 2 * rows.taps), HEIGHT), rows.positions)
+    least_rows = COLUMN_MAJOR_BLOCK_ROWS if image.is_column_major else BLOCK_ROWS
+    block_rows = min(round_up(max(least_rows, 2 * rows.taps), HEIGHT), rows.positions)
     block_width = min(BLOCK_NUMBERS // block_rows, BLOCK_WIDTH)
     block_width = max(block_width, 4 * columns.taps * channels)  # or it would be mostly border
     block_width = round_up(min(block_width, result_width), folded_tile)
     # An odd number of vectors, so that neighbouring rows fall in different sets of the cache.
     pitch = round_up(block_width + (columns.taps - 1) * channels, n) | n
-    if _workspace_size(block_rows, rows.taps, pitch) > MAX_WORKSPACE_NUMBERS:
+    workspace_size = _workspace_size(block_rows, rows.taps, pitch) + n * (block_rows + rows.taps)
+    if workspace_size > MAX_WORKSPACE_NUMBERS:
         return None
     narrowest_block = (block_rows + rows.taps) * folded_tile
-    if narrowest_block > 8 * prod(shape) + 2**16:
+    if narrowest_block > 8 * prod(layout.shape) + 2**16:
         return None  # the block would be far larger than the data
 
     blocks = samples * ceil_div(rows.positions, block_rows) * ceil_div(result_width, block_width)
     terms = rows.taps + columns.taps if is_separable else rows.taps * columns.taps
     work = samples * rows.positions * result_width * (terms + OVERHEAD_PER_VECTOR) // n
-    plan = Plan(rows, columns, channels, block_rows, block_width, pitch, is_separable)
-    return Loop(_filter_blocks, blocks, work, threads), plan
-
-
-def _axis(size: int, taps: int, border: tuple[int, int], mode: str) -> Axis:
-    before, after = border
-    outside = np.r_[-before:0, size : size + after]
-    if mode == "zeros":
-        repeats = np.full_like(outside, ZERO_CELL)
-    else:
-        repeats = repeated_cells(outside, size, mode)
-    return Axis(size, taps, before, before + size + after - taps + 1, repeats)
+    plan = Plan(image, block_rows, block_width, pitch, is_separable)
+    return Loop(_filter_blocks, blocks, work, threads), plan, workspace_size
 
 
 def _workspace_size(block_rows: int, taps: int, pitch: int) -> int:
     """Count a block with its border, a tile that reads past it, and a tile between two passes."""
+    if taps == 1:
+        return (block_rows + 1) * pitch  # a pass along the rows reads only a little past the last
     return (block_rows + taps + 2 * HEIGHT) * pitch
 
 
 @callee
 def _filter_blocks(worker: int, first: int, stop: int, operands: Any, plan: Plan) -> None:
     y, x, first_pass, last_pass, workspaces = operands
-    rows = plan.rows
-    columns = plan.columns
+    rows = plan.image.rows
+    columns = plan.image.columns
+    channels = plan.image.channels
     pitch = plan.pitch
-    result_width = columns.positions * plan.channels
-    border_width = (columns.taps - 1) * plan.channels
+    result_width = columns.positions * channels
+    border_width = (columns.taps - 1) * channels
     cells = workspaces[worker]
     between_passes = offset(cells, (plan.block_rows + rows.taps + HEIGHT) * pitch)
     for item in range(first, stop):
@@ -201,9 +167,8 @@ def _filter_blocks(worker: int, first: int, stop: int, operands: Any, plan: Plan
         width = min(plan.block_width, result_width - left)
         cells_width = width + border_width
 
-        image = offset(x, sample * rows.size * columns.size * plan.channels)
-        for r in range(height + rows.taps - 1):
-            _read_row(cells[r * pitch : r * pitch + cells_width], image, plan, top + r, left)
+        box = Box(sample, top, left, height + rows.taps - 1, cells_width)
+        read_box(cells, pitch, x, plan.image, box)
 
         for r in range(0, height, HEIGHT):
             out = offset(y, (sample * rows.positions + top + r) * result_width + left)
@@ -216,16 +181,16 @@ def _filter_blocks(worker: int, first: int, stop: int, operands: Any, plan: Plan
                 _slide(between_passes, pitch, count * pitch, cells_width, tile, pitch, taps)
                 _along_rows(out, count, width, between_passes, last_pass, plan)
             else:
-                taps = Taps(first_pass, columns.taps, plan.channels)
+                taps = Taps(first_pass, columns.taps, channels)
                 _slide(out, result_width, count * result_width, width, tile, pitch, taps)
 
 
 @inline
 def _along_rows(out: Array, count: int, width: int, cells: Array, w: Array, plan: Plan) -> None:
     """Filter `count` rows along their length. Each is folded into lines of `lanes` pixels."""
-    line = lanes(out) * plan.channels
-    taps = Taps(w, lanes(out), plan.channels)
-    result_width = plan.columns.positions * plan.channels
+    line = lanes(out) * plan.image.channels
+    taps = Taps(w, lanes(out), plan.image.channels)
+    result_width = plan.image.columns.positions * plan.image.channels
     for r in range(count):
         for start in range(0, width, HEIGHT * line):
             results = offset(out, r * result_width + start)
@@ -268,46 +233,3 @@ def _slide(
                 store_first(out, at, min(width - c, end - at), sums[r])
 
 
-@inline
-def _read_row(row: Array, image: Array, plan: Plan, top: int, left: int) -> None:
-    """Copy part of one row of the image, which starts `top` and `left` from the border's corner."""
-    source_row = _source_cell(plan.rows, top)
-    if source_row == ZERO_CELL:
-        for i in range(len(row)):
-            row[i] = 0
-        return
-    image_width = plan.columns.size * plan.channels
-    source = offset(image, source_row * image_width)
-    start = left - plan.columns.before * plan.channels  # in the source, so negative in the border
-
-    # row[first:stop] lies inside the image.
-    first = min(max(-start, 0), len(row))
-    stop = max(min(image_width - start, len(row)), first)
-    inside = offset(row, first)
-    values = offset(source, start + first)
-    for i in range(stop - first):
-        inside[i] = values[i]
-    for i in range(first):
-        row[i] = _border_value(source, plan, left + i)
-    for i in range(stop, len(row)):
-        row[i] = _border_value(source, plan, left + i)
-
-
-@inline
-def _border_value(source: Array, plan: Plan, index: int) -> Any:
-    """Return a number of the bordered row, whose index counts from the start of the border."""
-    column, channel = divmod(index, plan.channels)
-    source_column = _source_cell(plan.columns, column)
-    if source_column == ZERO_CELL:
-        return 0
-    return source[source_column * plan.channels + channel]
-
-
-@inline
-def _source_cell(axis: Axis, place: int) -> int:
-    """Return the data's cell at a place along the bordered axis, or `ZERO_CELL`."""
-    if axis.before <= place < axis.before + axis.size:
-        return place - axis.before
-    in_border = place if place < axis.before else place - axis.size
-    cell: int = axis.repeats[in_border]
-    return cell

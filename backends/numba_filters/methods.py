@@ -10,7 +10,8 @@ bit, and the rest covers the product of the spectra. An output is a sum over all
 Cauchy-Schwarz inequality bounds it by the two norms.
 """
 
-from functools import cached_property
+from abc import ABC, abstractmethod
+from functools import lru_cache
 from math import frexp, inf, log2, prod, sqrt
 
 import numpy as np
@@ -24,109 +25,173 @@ from ..simd.jit import kernel
 
 ROUNDINGS_PER_BIT = 11
 HIGH_NORM = 2.0**20  # about that of a split kernel's high part
+SPLIT_ITEMSIZE = 32
+FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 
 
-def method_cost(tile: Shape, itemsize: int, is_split: bool = False) -> float:
-    """Return the cost of one real tile, in multiply-adds times their bytes."""
-    cost = transform_cost(tile, itemsize) * itemsize
-    return 2 * (cost + COPY_COST * prod(tile) * itemsize) if is_split else cost
+def split_cost(tile: Shape) -> float:
+    """Return `Split.cost`. Its two channels and four spectra crowd the cache, as wider numbers would."""
+    return 2 * 8 * (transform_cost(tile, SPLIT_ITEMSIZE) + COPY_COST * prod(tile))
 
 
-class Plain:
+class Bound:
+    """The bound at the top of this file, for one tile and dtype."""
+
+    def __init__(self, tile: Shape, dtype: DType) -> None:
+        info = np.finfo(dtype)
+        cells = prod(tile)
+        self.per_norm = ROUNDINGS_PER_BIT * log2(cells) * float(info.epsneg)
+        # Each norm is raised by what underflow could hide, in its squares and in the transforms.
+        self.least_norm = sqrt(2 * cells * float(info.tiny))
+        self._most_norm = float(info.max) / (2 * cells)
+
+    def __call__(self, data_norm: float, kernel_norm: float) -> float:
+        """Return the bound, or infinity if a spectrum could overflow."""
+        norms = (data_norm + self.least_norm) * (kernel_norm + self.least_norm)
+        if not norms + data_norm + kernel_norm < self._most_norm:
+            return inf
+        return self.per_norm * norms
+
+
+_bound = lru_cache(maxsize=64)(Bound)
+
+
+class Method(ABC):
+    """A way to correlate a block. `norm` is always that of the block's largest complex tile.
+
+    Attributes:
+        cost: Of one real tile, in multiply-adds times their bytes.
+        uses_magnitudes: Whether the floors come from |x| ⋆ |w|, and not from y.
+    """
+
+    cost: float
+    uses_magnitudes = False
+
+    @abstractmethod
+    def correlate(self, y: Array, cells: Array, norm: float, threads: int) -> None:
+        """Fill y, (samples, *positions), from the cells, (samples, *size)."""
+
+    @abstractmethod
+    def error(self, norm: float) -> float:
+        """Return the bound on the error of y, or infinity if the method could overflow."""
+
+    def floors(self, y: Array, cells: Array, norm: float, threads: int) -> Array:
+        """Return numbers whose sizes, less `floor_error`, are at most |x| ⋆ |w|."""
+        return y
+
+    def floor_error(self, norm: float) -> float:
+        """Return the bound on the error of the floors."""
+        return self.error(norm)
+
+
+class Plain(Method):
     """One transform, in float32 or float64."""
 
-    def __init__(self, taps: Array, tile: Shape, dtype: DType) -> None:
-        self.cost = method_cost(tile, dtype.itemsize)
+    def __init__(self, taps: Array, taps_norm: float, tile: Shape, dtype: DType) -> None:
+        self.cost = transform_cost(tile, dtype.itemsize) * dtype.itemsize
         self._taps = taps
+        self._taps_norm = taps_norm
         self._tile = tile
         self._dtype = dtype
-        self._norm = _norm(taps)
+        self._bound = _bound(tile, dtype)
+        self._spectra: Spectra | None = None
+
+    def correlate(self, y: Array, cells: Array, norm: float, threads: int) -> None:
+        if self._spectra is None:
+            w = self._taps.astype(self._dtype)[None, None, None]
+            self._spectra = Spectra(w, self._tile, threads)
+        self._spectra.correlate(cells[:, None, None], threads, y[:, None, None])
 
     def error(self, norm: float) -> float:
-        """Return the bound for a block whose largest complex tile has this norm."""
-        return _error(norm, self._norm, self._tile, self._dtype)
-
-    def correlate(self, cells: Array, norm: float) -> Array:
-        """(samples, *size) -> (samples, *positions), in the dtype of the cells."""
-        return self._spectra.correlate(cells[:, None, None])[:, 0, 0]
-
-    @cached_property
-    def _spectra(self) -> Spectra:
-        return Spectra(self._taps.astype(self._dtype)[None, None, None], self._tile)
+        return self._bound(norm, self._taps_norm)
 
 
-class Split:
-    """Some thousands of times more accurate than float64, at twice the cost.
+class WithMagnitudes(Method):
+    """Where signs are mixed, |y| is far below |x| ⋆ |w|. A second, rough transform finds that."""
+
+    uses_magnitudes = True
+
+    def __init__(self, plain: Plain, taps: Array, taps_norm: float, tile: Shape) -> None:
+        self._plain = plain
+        self._rough = Plain(np.abs(taps), taps_norm, tile, FLOAT32)
+        self.cost = plain.cost + self._rough.cost
+
+    def correlate(self, y: Array, cells: Array, norm: float, threads: int) -> None:
+        self._plain.correlate(y, cells, norm, threads)
+
+    def error(self, norm: float) -> float:
+        return self._plain.error(norm) if self._rough.error(norm) < inf else inf
+
+    def floors(self, y: Array, cells: Array, norm: float, threads: int) -> Array:
+        sizes = cells.astype(FLOAT32)
+        magnitudes = np.empty(y.shape, FLOAT32)
+        self._rough.correlate(magnitudes, np.abs(sizes, out=sizes), norm, threads)
+        return magnitudes
+
+    def floor_error(self, norm: float) -> float:
+        return 2 * self._rough.error(norm)  # the operands were rounded to float32 too
+
+
+class Split(Method):
+    """Some thousands of times more accurate than float64, at over twice the cost.
 
     The data and the kernel are each scaled by a power of two, and split into whole numbers (high)
     and fractions (low). The scale keeps the error of high ⋆ high below one half, so rounding makes
     that part exact. Only the small rest, high ⋆ low + low ⋆ (high + low), has an error.
     """
 
-    def __init__(self, taps: Array, tile: Shape) -> None:
-        self.cost = method_cost(tile, 8, is_split=True)
+    def __init__(self, taps: Array, taps_norm: float, tile: Shape) -> None:
+        self.cost = split_cost(tile)
+        self._taps = taps
+        self._taps_norm = taps_norm
         self._tile = tile
-        self._norm = _norm(taps)
-        self._unit = _power_of_two_above(self._norm / HIGH_NORM)
-        self._scaled = taps / self._unit
+        self._bound = _bound(tile, FLOAT64)
+        self._spectra: Spectra | None = None
+        norm = taps_norm + self._bound.least_norm
+        self._kernel_unit = _power_of_two_above(norm / HIGH_NORM)
         # A fraction is at most one half, and a complex tile has two for each cell.
-        self._low_norm = sqrt(taps.size) / 2
+        self._low_kernel_norm = sqrt(taps.size) / 2
         self._low_data_norm = sqrt(2 * prod(tile)) / 2
-        self._high_norm = self._norm / self._unit + self._low_norm
+        self._high_kernel_norm = norm / self._kernel_unit + self._low_kernel_norm
 
     def error(self, norm: float) -> float:
-        """Return the bound for a block whose largest complex tile has this norm."""
+        if self._bound(norm, self._taps_norm) == inf:
+            return inf
         unit = self._data_unit(norm)
-        high_data_norm = _at_least_tiny(norm, self._tile, FLOAT64) / unit + self._low_data_norm
-        error = _error(high_data_norm, self._low_norm, self._tile, FLOAT64)
-        error += _error(self._low_data_norm, self._high_norm, self._tile, FLOAT64)
-        return error * unit * self._unit if norm * self._norm < inf else inf
+        high_data_norm = (norm + self._bound.least_norm) / unit + self._low_data_norm
+        error = self._bound(high_data_norm, self._low_kernel_norm)
+        error += self._bound(self._low_data_norm, self._high_kernel_norm)
+        return max(error * unit * self._kernel_unit, float(np.finfo(FLOAT64).tiny))
 
-    def correlate(self, cells: Array, norm: float) -> Array:
-        """(samples, *size) -> (samples, *positions), in float64."""
+    def correlate(self, y: Array, cells: Array, norm: float, threads: int) -> None:
+        if self._spectra is None:
+            scaled = self._taps / self._kernel_unit
+            high = np.rint(scaled)
+            matrix = [[high, np.zeros_like(high)], [scaled - high, scaled]]
+            self._spectra = Spectra(np.array([matrix]), self._tile, threads)
         unit = self._data_unit(norm)
         samples = len(cells)
         parts = np.empty((samples, 1, 2, *cells.shape[1:]))
         _split(parts.reshape(samples, 2, -1), cells.reshape(samples, -1), 1 / unit)
-        sums = self._spectra.correlate(parts)
-        y = np.empty((samples, *sums.shape[3:]))
-        _join(y.reshape(samples, -1), sums.reshape(samples, 2, -1), unit, self._unit)
-        return y
+        sums = self._spectra.correlate(parts, threads).reshape(samples, 2, -1)
+        _join(y.reshape(samples, -1), sums, unit, self._kernel_unit)
 
     def _data_unit(self, norm: float) -> float:
         """Return the smallest scale at which the error of high ⋆ high stays below one half."""
-        error_per_norm = _error(1, self._high_norm, self._tile, FLOAT64)
-        most_norm = 0.49 / error_per_norm - self._low_data_norm
-        return _power_of_two_above(_at_least_tiny(norm, self._tile, FLOAT64) / most_norm)
-
-    @cached_property
-    def _spectra(self) -> Spectra:
-        high = np.rint(self._scaled)
-        matrix = [[high, np.zeros_like(high)], [self._scaled - high, self._scaled]]
-        return Spectra(np.array([matrix]), self._tile)
+        most_norm = 0.49 / (self._bound.per_norm * self._high_kernel_norm) - self._low_data_norm
+        return _power_of_two_above((norm + self._bound.least_norm) / most_norm)
 
 
-Method = Plain | Split
-
-
-def _error(data_norm: float, kernel_norm: float, tile: Shape, dtype: DType) -> float:
-    """Return the bound at the top of this file, or infinity if a spectrum could overflow."""
-    info = np.finfo(dtype)
-    norms = _at_least_tiny(data_norm, tile, dtype) * _at_least_tiny(kernel_norm, tile, dtype)
-    largest = 2 * prod(tile) * max(norms, data_norm, kernel_norm)
-    if not largest < float(info.max):
-        return inf
-    return ROUNDINGS_PER_BIT * log2(prod(tile)) * float(info.epsneg) * norms
-
-
-def _at_least_tiny(norm: float, tile: Shape, dtype: DType) -> float:
-    """Raise a norm by what underflow could hide: in its own squares, and in the transforms."""
-    return norm + sqrt(2 * prod(tile) * float(np.finfo(dtype).tiny))
-
-
-def _norm(taps: Array) -> float:
-    return sqrt(np.square(taps, dtype=np.float64).sum() + taps.size * np.finfo(FLOAT64).tiny)
+def methods_for(taps: Array, tile: Shape, is_proven: bool) -> list[Method]:
+    """Return the methods for a kernel, the cheapest first."""
+    norm = sqrt(np.square(taps, dtype=np.float64).sum())
+    plain = Plain(taps, norm, tile, taps.dtype)
+    if not is_proven:
+        return [plain]
+    if taps.dtype == FLOAT32:
+        return [plain, Plain(taps, norm, tile, FLOAT64)]
+    return [plain, WithMagnitudes(plain, taps, norm, tile), Split(taps, norm, tile)]
 
 
 def _power_of_two_above(number: float) -> float:

@@ -1,5 +1,8 @@
 """Facts about single windows of a block, (samples, *size), that need no transform."""
 
+from functools import lru_cache
+from math import prod
+
 import numpy as np
 
 from convref.dtypes import Array
@@ -7,7 +10,7 @@ from convref.geometry import Shape, offsets
 
 from ..simd.jit import kernel
 from ..simd.memory import load_up_to
-from ..simd.vectors import lanes, splat, sum_lanes
+from ..simd.vectors import absolute, lanes, splat, sum_lanes
 
 
 def windows_with(is_marked: Array, taps: Shape) -> Array:
@@ -27,13 +30,33 @@ def windows_with(is_marked: Array, taps: Shape) -> Array:
     return is_marked
 
 
-def sum_windows(cells: Array, taps: Array, corners: Array) -> Array:
-    """Return the direct sums of the windows whose first cells have these flat indices."""
-    steps = tuple(stride // cells.itemsize for stride in cells.strides[1:-1])
-    rows = offsets(taps.shape[:-1], steps)
-    sums = np.empty(len(corners), cells.dtype)
+def sum_windows(cells: Array, taps: Array, places: tuple[Array, ...]) -> Array:
+    """Return x ⋆ w and |x| ⋆ |w| for some windows. `places` has an index array for each axis."""
+    corners = np.ravel_multi_index(places, cells.shape)
+    rows = _row_offsets(cells.shape, taps.shape)
+    sums = np.empty((2, len(corners)), cells.dtype)
     _sum_windows(sums, cells.ravel(), corners, rows, taps.reshape(len(rows), -1))
     return sums
+
+
+def find_below(y: Array, limit: float) -> Array:
+    """Return `abs(y) < limit`, in one pass and with no rounding of the limit."""
+    is_below = np.empty(y.shape, bool)
+    _find_below(is_below.ravel(), y.ravel(), limit)
+    return is_below
+
+
+@lru_cache(maxsize=64)
+def _row_offsets(shape: Shape, taps: Shape) -> Array:
+    """Return where each of a window's rows starts, from the window's first cell."""
+    steps = tuple(prod(shape[axis + 1 :]) for axis in range(1, len(shape)))
+    return offsets(taps[:-1], steps)
+
+
+@kernel
+def _find_below(is_below: Array, y: Array, limit: float) -> None:
+    for i in range(len(y)):
+        is_below[i] = abs(y[i]) < limit
 
 
 @kernel
@@ -41,8 +64,12 @@ def _sum_windows(sums: Array, cells: Array, corners: Array, rows: Array, taps: A
     width = taps.shape[1]
     for i in range(len(corners)):
         total = splat(cells, 0)
+        magnitude = splat(cells, 0)
         for r in range(len(rows)):
             for c in range(0, width, lanes(cells)):
                 values = load_up_to(cells, corners[i] + rows[r] + c, width - c)
-                total += values * load_up_to(taps[r], c, width - c)
-        sums[i] = sum_lanes(total)
+                terms = values * load_up_to(taps[r], c, width - c)
+                total += terms
+                magnitude += absolute(terms)
+        sums[0, i] = sum_lanes(total)
+        sums[1, i] = sum_lanes(magnitude)

@@ -58,10 +58,6 @@ class CompiledArrays(Arrays):
         return result
 
 
-def copy_into(target: Array, source: Array, threads: int) -> None:
-    np.copyto(target, source)
-
-
 @lru_cache(maxsize=256)
 def _plan_transpose(batch: int, rows: int, columns: int, dtype: DType, threads: int) -> Loop:
     shorter, longer = sorted((rows, columns))

@@ -13,14 +13,15 @@ from convref.geometry import Shape, ceil_div, valid_shape
 from ..simd.host import lane_count
 from ..simd.memory import round_up
 
-BUTTERFLY_COST = 7  # for each cell and each factor of two in a tile's size, there and back
+BUTTERFLY_COST = 4.5  # for each cell and each factor of two in a tile's size, there and back
 COPY_COST = 40  # of taking a cell into a block, and its output out again
 PRODUCT_COST = 12  # of one bin, for a pair of channels
-CACHED_BYTES = 2**20  # each doubling of a tile beyond this size slows its transforms by:
+CACHED_BYTES = 2**19  # each doubling of a tile beyond this size slows its transforms by:
 SLOWDOWN = 0.15
 
-BLOCK_CELLS = 2**18  # enough to dwarf the Python around a block
-FEWEST_BLOCKS = 4  # if there are enough tiles, so that the threads end together
+BLOCK_CELLS = 2**19  # enough to dwarf the Python around a block
+FEWEST_BLOCKS = 8  # if there are enough tiles, so that the threads end together
+ONE_BLOCK_CELLS = 2**20  # up to this size a job is one block, and the threads share its tiles
 
 
 def transform_cost(tile: Shape, itemsize: int) -> float:
@@ -33,6 +34,8 @@ def transform_cost(tile: Shape, itemsize: int) -> float:
 def tile_count(samples: int, positions: Shape, taps: Shape, tile: Shape) -> int:
     """Return the real tiles that a job transforms, with the empty halves of odd pairs."""
     along = (samples, *map(ceil_div, positions, valid_shape(tile, taps)))
+    if prod(along) * prod(tile) <= ONE_BLOCK_CELLS:
+        return round_up(prod(along), 2)
     paired = along[_pairing_axis(along)]
     return prod(along) // paired * round_up(paired, 2)
 
@@ -90,6 +93,8 @@ def _doubled(tile: Shape) -> Iterator[Shape]:
 def block_shape(positions: Shape, steps: Shape, tile_cells: int) -> Shape:
     """Return the positions in a block, where a tile gives `steps` of them along each axis."""
     along = tuple(map(ceil_div, positions, steps))
+    if prod(along) * tile_cells <= ONE_BLOCK_CELLS:
+        return positions
     most = min(BLOCK_CELLS // tile_cells, prod(along) // FEWEST_BLOCKS)
     counts = [1] * len(along)
     counts[_pairing_axis(along)] = 2

@@ -1,24 +1,27 @@
 """Kernels as spectra, and the tables with which the compiled loops find their tiles."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from math import prod, sqrt
 
 import numpy as np
 
 from convref.dtypes import Array, DType
-from convref.geometry import Shape, valid_shape
+from convref.geometry import Shape, ceil_div, offsets, valid_shape
 
 from ..simd.host import lane_count
-from ..simd.memory import aligned_empty
-from .tiles import Places, Plan, correlate_tiles, largest_square_sum, transform_kernels
+from ..simd.memory import aligned_empty, steps_of
+from ..simd.team import Loop
+from .sizes import transform_cost
+from .tiles import Places, Plan, correlate_tiles, sum_squares, transform_kernels
 from .transform import bit_reversed, on_unit_circle, roots_for
 
 
 class Spectra:
     """Transformed kernels, ready to be correlated with data of any size.
 
-    >>> spectra = Spectra(np.array([[[[1.0, 10.0]]]]), tile=(256,))
-    >>> spectra.correlate(np.array([[[[1.0, 2.0, 3.0]]]])).round(9)
+    >>> spectra = Spectra(np.array([[[[1.0, 10.0]]]]), tile=(256,), threads=1)
+    >>> spectra.correlate(np.array([[[[1.0, 2.0, 3.0]]]]), threads=1).round(9)
     array([[[[21., 32.]]]])
 
     Args:
@@ -26,41 +29,55 @@ class Spectra:
         tile: A shape from `sizes.choose_tile`.
     """
 
-    def __init__(self, w: Array, tile: Shape) -> None:
+    def __init__(self, w: Array, tile: Shape, threads: int) -> None:
         self._tile = tile
         self._plan = _plan(tile, w.dtype)
         self._outputs = w.shape[1]
         self._taps = w.shape[3:]
+        self._work = int(transform_cost(tile, w.itemsize)) // lane_count(w.itemsize)
         count = prod(w.shape[:3])
         self.bins = aligned_empty((2 * count * prod(tile),), w.dtype)
-        places = _places((count, 1, 1, *self._taps), tile, self._taps, is_result=False)
-        transform_kernels(self.bins, w.ravel(), places, self._plan, self._empty_tiles(1)[0])
+        places = _places((1, 1, count, *self._taps), tile, self._taps, is_result=False)
+        loop = _loop(transform_kernels, count, self._work, threads, w.dtype)
+        loop((self.bins, w.ravel(), self._empty_tiles(loop.workers, 1)), places, self._plan)
 
-    def correlate(self, x: Array) -> Array:
+    def correlate(self, x: Array, threads: int, y: Array | None = None) -> Array:
         """(samples, groups, inputs, *size) -> (samples, groups, outputs, *(size - taps + 1)).
 
-        The result has the dtype of x, which may be narrower than that of the transforms.
+        x and y are contiguous. They have one dtype, which may be narrower than the transforms'.
         """
         samples, groups, inputs = x.shape[:3]
-        positions = valid_shape(x.shape[3:], self._taps)
-        y = aligned_empty((samples, groups, self._outputs, *positions), x.dtype)
+        if y is None:
+            positions = valid_shape(x.shape[3:], self._taps)
+            y = aligned_empty((samples, groups, self._outputs, *positions), x.dtype)
         sources = _places(x.shape, self._tile, self._taps, is_result=False)
         targets = _places(y.shape, self._tile, self._taps, is_result=True)
-        tiles = self._empty_tiles(max(inputs, self._outputs))
+        items = groups * len(sources.corners) // 2
+        work = self._work * (inputs + self._outputs)
+        loop = _loop(correlate_tiles, items, work, threads, x.dtype, self.bins.dtype)
+        tiles = self._empty_tiles(loop.workers, max(inputs, self._outputs))
         line_size = 2 * lane_count(self.bins.itemsize) * self._plan.columns
-        lines = aligned_empty((inputs + 1, line_size), self.bins.dtype)
-        correlate_tiles(y.ravel(), targets, x.ravel(), sources, self.bins, self._plan, tiles, lines)
+        lines = aligned_empty((loop.workers, inputs + 1, line_size), self.bins.dtype)
+        loop((y.ravel(), x.ravel(), self.bins, tiles, lines), targets, sources, self._plan)
         return y
 
-    def _empty_tiles(self, count: int) -> Array:
+    def _empty_tiles(self, workers: int, count: int) -> Array:
         strips = self._plan.columns // lane_count(self.bins.itemsize)
-        return aligned_empty((count, strips * self._plan.pitch), self.bins.dtype)
+        return aligned_empty((workers, count, strips * self._plan.pitch), self.bins.dtype)
 
 
-def largest_norm(x: Array, tile: Shape, taps: Shape) -> float:
+def largest_norm(x: Array, tile: Shape, taps: Shape, threads: int) -> float:
     """Return the largest 2-norm of the complex tiles into which (samples, *size) would be cut."""
     places = _places((len(x), 1, 1, *x.shape[1:]), tile, taps, is_result=False)
-    return sqrt(largest_square_sum(x.ravel(), places, np.empty(0, np.float64)))
+    sums = np.empty(len(places.corners) // 2)
+    _loop(sum_squares, len(sums), prod(tile), threads, x.dtype)(sums, x.ravel(), places)
+    return sqrt(sums.max())
+
+
+@lru_cache(maxsize=256)
+def _loop(body: Callable[..., None], items: int, work: int, threads: int, *dtypes: DType) -> Loop:
+    """`work` is that of one item. A `Loop` is compiled for one set of dtypes, so they are a key."""
+    return Loop(body, items, items * work, threads)
 
 
 def _columns(tile: Shape) -> int:
@@ -98,20 +115,28 @@ def _twiddles(rows: int, columns: int, dtype: DType) -> Array:
 
 @lru_cache(maxsize=64)
 def _places(shape: Shape, tile: Shape, taps: Shape, is_result: bool) -> Places:
-    """Lay tiles over (samples, groups, channels, *size). Each axis's last tile ends with it."""
-    samples, groups, channels, *size = shape
+    """Lay tiles over (samples, groups, channels, *size)."""
+    samples, _, channels, *size = shape
+    sample_step, group_step, channel_step, *cell_steps = steps_of(shape, channels_last=False)
     steps = valid_shape(tile, taps)
-    box = tuple(map(min, steps if is_result else tile, size))
-    strides = [prod(size[axis + 1 :]) for axis in range(len(size))]
+    box = steps if is_result else tile
+    positions = size if is_result else valid_shape(tuple(size), taps)
+    counts = tuple(map(ceil_div, positions, steps))
+    tile_steps = [step * stride for step, stride in zip(steps, cell_steps)]
+    corners = offsets((samples, *counts), (sample_step, *tile_steps))
 
-    corners = np.arange(samples) * prod(shape[1:])
-    for length, extent, step, stride in zip(size, box, steps, strides):
-        starts = np.array([*range(0, length - extent, step), length - extent])
-        corners = np.add.outer(corners, stride * starts).ravel()
+    # Along each axis, only the last tile can be cut short. So few tiles differ in their extents.
+    starts = np.indices(counts).reshape(len(counts), -1).T * steps
+    extents, kinds = np.unique(np.minimum(box, size - starts), axis=0, return_inverse=True)
+    kinds = np.tile(kinds.ravel(), samples)
+    if len(corners) % 2:  # the last pair gets an empty tile
+        corners = np.append(corners, 0)
+        kinds = np.append(kinds, len(extents))
+        extents = np.vstack([extents, np.zeros_like(box)])
 
     columns = _columns(tile)
-    row_starts = np.unravel_index(np.arange(0, prod(tile), columns), tile)
-    exists = np.all([index < extent for index, extent in zip(row_starts, box)], axis=0)
-    rows = np.where(exists, np.dot(strides, row_starts), 0)
-    widths = np.where(exists, np.minimum(box[-1] - row_starts[-1], columns), 0)
-    return Places(corners, rows, widths, groups, channels, prod(size))
+    row_starts = np.transpose(np.unravel_index(np.arange(0, prod(tile), columns), tile))
+    cells_left = extents[:, None] - row_starts  # (kinds, rows, axes)
+    widths = np.where((cells_left > 0).all(axis=2), np.minimum(cells_left[..., -1], columns), 0)
+    rows = row_starts @ cell_steps
+    return Places(corners, rows, kinds, widths.copy(), channels, group_step, channel_step)

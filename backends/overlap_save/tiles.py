@@ -14,12 +14,11 @@ A signal's tile is folded into rows. Its long transform is then the same two ste
 multiplication by *twiddle factors* between them.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from convref.dtypes import Array
-from convref.geometry import ceil_div
 
-from ..simd.jit import inline, kernel, routine
+from ..simd.jit import callee, inline, routine
 from ..simd.vectors import (
     Vector,
     first_lanes,
@@ -27,6 +26,7 @@ from ..simd.vectors import (
     load,
     load_as,
     offset,
+    prefetch,
     registers,
     splat,
     store,
@@ -57,104 +57,100 @@ class Plan(NamedTuple):
 
 
 class Places(NamedTuple):
-    """Where the tiles lie in a flat (samples, groups, channels, *size).
+    """Where the tiles lie in a flat (samples, groups, channels, *size). Their count is even.
 
     Attributes:
         corners: The offset of each tile, in the first channel.
         rows: The offset of each row from its tile's corner.
+        kinds: For each tile, its row of `widths`. The tiles at the ends of an axis are cut short.
         widths: How many cells of each row exist. The others read as zeros, and are not written.
         channels: The channels in a group.
-        channel_step: The offset from one channel to the next.
     """
 
     corners: Array
     rows: Array
+    kinds: Array
     widths: Array
-    groups: int
     channels: int
+    group_step: int
     channel_step: int
 
 
-class Pair(NamedTuple):
-    """Two tiles of one channel, each as the array from its corner on. The second may be absent."""
+class Part(NamedTuple):
+    """One real tile of one channel: the array from its corner on, and the widths of its rows."""
 
-    real: Array
-    imaginary: Array
-    has_second: bool
-
-
-@kernel
-def transform_kernels(bins: Array, w: Array, places: Places, plan: Plan, tile: Array) -> None:
-    """Fill `bins`, (bands, kernels, line), so that each band's products read it in order."""
-    count = len(places.corners)
-    line_size = 2 * lanes(tile) * plan.columns
-    for k in range(count):
-        taps = offset(w, places.corners[k])
-        _read_strips(tile, Pair(taps, taps, False), places, plan)
-        for band in range(plan.rows // lanes(tile)):
-            _band_to_line(offset(bins, (band * count + k) * line_size), tile, band, plan)
+    cells: Array
+    widths: Array
 
 
-@kernel
-def correlate_tiles(
-    y: Array,
-    targets: Places,
-    x: Array,
-    sources: Places,
-    bins: Array,
-    plan: Plan,
-    tiles: Array,
-    lines: Array,
+@callee
+def transform_kernels(
+    worker: int, first: int, stop: int, arrays: Any, places: Places, plan: Plan
 ) -> None:
-    """Correlate every tile of x. There is a tile and a line for each channel, and a spare line."""
+    """Fill `bins`, (bands, kernels, line), so that each band's products read it in order."""
+    bins, w, workspaces = arrays
+    tile = workspaces[worker, 0]
+    kernels = places.channels
+    line_size = 2 * lanes(tile) * plan.columns
+    for k in range(first, stop):
+        _read_strips(tile, _pair(w, places, 0, k, 0), places.rows, plan)
+        for band in range(plan.rows // lanes(tile)):
+            _band_to_line(offset(bins, (band * kernels + k) * line_size), tile, band, plan)
+
+
+@callee
+def correlate_tiles(
+    worker: int, first: int, stop: int, arrays: Any, targets: Places, sources: Places, plan: Plan
+) -> None:
+    """Correlate some pairs of tiles. A thread has a tile and a line for each channel, and a spare line."""
+    y, x, bins, all_tiles, all_lines = arrays
+    tiles = all_tiles[worker]
+    lines = all_lines[worker]
     inputs = sources.channels
     outputs = targets.channels
-    total = lines[inputs]
-    filter_size = inputs * 2 * lanes(bins) * plan.columns  # one output's bins in one band
-    for group in range(sources.groups):
-        for first in range(0, len(sources.corners), 2):
+    bands = plan.rows // lanes(bins)
+    filter_size = inputs * lines.shape[1]  # one output's bins in one band
+    for item in range(first, stop):
+        group, pair = divmod(item, len(sources.corners) // 2)
+        for i in range(inputs):
+            _read_strips(tiles[i], _pair(x, sources, group, i, pair), sources.rows, plan)
+
+        for band in range(bands):
             for i in range(inputs):
-                _read_strips(tiles[i], _pair(x, sources, group, i, first), sources, plan)
-
-            for band in range(plan.rows // lanes(bins)):
-                for i in range(inputs):
-                    _band_to_line(lines[i], tiles[i], band, plan)
-                for o in range(outputs):
-                    filter_number = (band * sources.groups + group) * outputs + o
-                    _multiply(total, lines[:inputs], offset(bins, filter_number * filter_size))
-                    _line_to_band(tiles[o], total, band, plan)
-
+                _band_to_line(lines[i], tiles[i], band, plan)
             for o in range(outputs):
-                _write_strips(_pair(y, targets, group, o, first), tiles[o], targets, plan)
+                start = band * len(bins) // bands + (group * outputs + o) * filter_size
+                total = lines[inputs if o + 1 < outputs else 0]  # the last needs no spare line
+                _multiply(total, lines[:inputs], offset(bins, start))
+                _line_to_band(tiles[o], total, band, plan)
+
+        for o in range(outputs):
+            _write_strips(_pair(y, targets, group, o, pair), tiles[o], targets.rows, plan)
 
 
-@kernel
-def largest_square_sum(x: Array, places: Places, like: Array) -> float:
-    """Return the largest Σx² of a pair of tiles of one channel, summed in the dtype of `like`."""
-    largest = 0.0
-    for first in range(0, len(places.corners), 2):
-        pair = _pair(x, places, 0, 0, first)
-        total = splat(like, 0)
-        for r in range(len(places.rows)):
-            row = splat(like, 0)
-            for c in range(0, places.widths[r], lanes(like)):
-                real, imaginary = _load_pair(like, pair, places.rows[r] + c, places.widths[r] - c)
-                row += real * real + imaginary * imaginary
-            total += row
-        square_sum = sum_lanes(total)
-        if square_sum != square_sum:
-            return float(square_sum)  # `max` would drop a NaN
-        largest = max(largest, square_sum)
-    return largest
+@callee
+def sum_squares(worker: int, first: int, stop: int, sums: Array, x: Array, places: Places) -> None:
+    """Find Σx² for some pairs of tiles of the first channel, in the dtype of `sums`."""
+    for pair in range(first, stop):
+        total = splat(sums, 0)
+        for part in _pair(x, places, 0, 0, pair):
+            for r in range(len(places.rows)):
+                row = splat(sums, 0)
+                for c in range(0, part.widths[r], lanes(sums)):
+                    cells = _load(sums, part, places.rows, r, c)
+                    row += cells * cells
+                total += row
+        sums[pair] = sum_lanes(total)
 
 
 @inline
-def _pair(array: Array, places: Places, group: int, channel: int, first: int) -> Pair:
-    cells = offset(array, (group * places.channels + channel) * places.channel_step)
-    second = min(first + 1, len(places.corners) - 1)
-    real = offset(cells, places.corners[first])
-    imaginary = offset(cells, places.corners[second])
-    return Pair(real, imaginary, second > first)
+def _pair(array: Array, places: Places, group: int, channel: int, pair: int) -> tuple[Part, Part]:
+    cells = offset(array, group * places.group_step + channel * places.channel_step)
+    first = 2 * pair
+    real = Part(offset(cells, places.corners[first]), places.widths[places.kinds[first]])
+    second = first + 1
+    imaginary = Part(offset(cells, places.corners[second]), places.widths[places.kinds[second]])
+    return real, imaginary
 
 
 @inline
@@ -170,51 +166,58 @@ def _multiply(total: Array, lines: Array, bins: Array) -> None:
 
 
 @routine
-def _read_strips(tile: Array, pair: Pair, places: Places, plan: Plan) -> None:
-    """Copy a pair into the strips, and transform them. A strip of zeros needs no transform."""
+def _read_strips(tile: Array, pair: tuple[Part, Part], rows: Array, plan: Plan) -> None:
+    """Copy a pair into the strips, and transform each while it is in cache."""
     n = lanes(tile)
-    for r in range(plan.rows):
-        for s in range(plan.columns // n):
-            cells = _load_pair(tile, pair, places.rows[r] + s * n, places.widths[r] - s * n)
-            put(offset(tile, s * plan.pitch), r, cells)
-    for s in range(ceil_div(places.widths[0], n)):
-        inner = plan.rows
-        for length in plan.lengths:
-            inner //= length
-            forward(offset(tile, s * plan.pitch), plan.rows, length, inner, plan.roots)
+    real, imaginary = pair
+    for column in range(0, plan.columns, n):
+        strip = offset(tile, column // n * plan.pitch)
+        for r in range(plan.rows):
+            prefetch(real.cells, rows[r] + column + 2 * n)
+            prefetch(imaginary.cells, rows[r] + column + 2 * n)
+            cells = (_load(tile, real, rows, r, column), _load(tile, imaginary, rows, r, column))
+            put(strip, r, cells)
+        if column < max(real.widths[0], imaginary.widths[0]):  # or else it holds only zeros
+            inner = plan.rows
+            for length in plan.lengths:
+                inner //= length
+                forward(strip, plan.rows, length, inner, plan.roots)
 
 
 @routine
-def _write_strips(pair: Pair, tile: Array, places: Places, plan: Plan) -> None:
+def _write_strips(pair: tuple[Part, Part], tile: Array, rows: Array, plan: Plan) -> None:
     """Transform the strips back, and keep the outputs that did not wrap round."""
     n = lanes(tile)
-    for s in range(ceil_div(places.widths[0], n)):
+    real, imaginary = pair
+    scale = splat(tile, 1 / (plan.rows * plan.columns))
+    for column in range(0, max(real.widths[0], imaginary.widths[0]), n):
+        strip = offset(tile, column // n * plan.pitch)
         inner = plan.rows
         for length in plan.lengths:
             inner //= length
-            inverse(offset(tile, s * plan.pitch), plan.rows, length, inner, plan.roots)
-    scale = splat(tile, 1 / (plan.rows * plan.columns))
-    for r in range(plan.rows):
-        for s in range(ceil_div(places.widths[r], n)):
-            real, imaginary = get(offset(tile, s * plan.pitch), r)
-            at = places.rows[r] + s * n
-            _store_pair(pair, at, places.widths[r] - s * n, real * scale, imaginary * scale)
+            inverse(strip, plan.rows, length, inner, plan.roots)
+        for r in range(plan.rows):
+            sums = get(strip, r)
+            _store(real, rows, r, column, sums[0] * scale)
+            _store(imaginary, rows, r, column, sums[1] * scale)
 
 
 @inline
-def _load_pair(like: Array, pair: Pair, at: int, count: int) -> tuple[Vector, Vector]:
-    if count >= lanes(like) and pair.has_second:  # the usual case needs no masks
-        return load_as(like, pair.real, at, ALL_LANES), load_as(like, pair.imaginary, at, ALL_LANES)
-    real = load_as(like, pair.real, at, first_lanes(count))
-    imaginary = load_as(like, pair.imaginary, at, first_lanes(count if pair.has_second else 0))
-    return real, imaginary
+def _load(like: Array, part: Part, rows: Array, row: int, column: int) -> Vector:
+    count = part.widths[row] - column
+    if count >= lanes(like):
+        return load_as(like, part.cells, rows[row] + column, ALL_LANES)
+    if count > 0:
+        return load_as(like, part.cells, rows[row] + column, first_lanes(count))
+    return splat(like, 0)
 
 
 @inline
-def _store_pair(pair: Pair, at: int, count: int, real: Vector, imaginary: Vector) -> None:
-    store_rounded(pair.real, at, first_lanes(count), real)
-    if pair.has_second:
-        store_rounded(pair.imaginary, at, first_lanes(count), imaginary)
+def _store(part: Part, rows: Array, row: int, column: int, vector: Vector) -> None:
+    count = part.widths[row] - column
+    if count > 0:
+        prefetch(part.cells, rows[row] + column + 2 * lanes(part.cells))
+        store_rounded(part.cells, rows[row] + column, first_lanes(count), vector)
 
 
 @routine

@@ -1,0 +1,185 @@
+"""Data as (samples, rows, columns, channels) in any memory order, and how a box of it is read.
+
+A *number* is one channel of one cell. A *place* counts from the start of the border.
+"""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convref.dtypes import Array
+from convref.geometry import Pads, Shape, repeated_cells
+
+from ..simd.jit import inline, routine
+from ..simd.memory import copy_matrix
+from ..simd.vectors import lanes, offset
+from .memory_orders import Layout
+
+MAX_FOLDED_CHANNELS = 16  # with more, the channels of a 1-D filter become the columns
+ZERO_CELL = -1  # in a table of the cells that a border repeats, this stands for a zero
+
+
+class Axis(NamedTuple):
+    """The rows or the columns of the data.
+
+    Attributes:
+        size: The cells of the data.
+        step: The offset from one cell to the next.
+        taps: The length of the kernel.
+        before: The cells of the border that come before the data.
+        positions: The length of the result.
+        repeats: For each cell of the border, the cell of the data that it repeats, or `ZERO_CELL`.
+    """
+
+    size: int
+    step: int
+    taps: int
+    before: int
+    positions: int
+    repeats: Array
+
+
+class Image(NamedTuple):
+    """The data with its border. `start` is the offset of its first number."""
+
+    start: int
+    samples: int
+    sample_step: int
+    rows: Axis
+    columns: Axis
+    channels: int
+    channel_step: int
+    is_column_major: bool
+
+
+class Box(NamedTuple):
+    """Part of one sample with its border. `left` and `width` count numbers."""
+
+    sample: int
+    top: int
+    left: int
+    height: int
+    width: int
+
+
+def as_image(layout: Layout, kernel_shape: Shape, border: Pads, mode: str) -> Image | None:
+    """Return None unless one axis is filtered, or two neighbours, and the others join without a copy."""
+    filtered = [axis for axis, taps in enumerate(kernel_shape) if taps > 1]
+    if not filtered or filtered[-1] - filtered[0] > 1:
+        return None
+    samples = _joined(layout, slice(filtered[0]))
+    channels = _joined(layout, slice(filtered[-1] + 1, None))
+    if samples is None or channels is None:
+        return None
+
+    axes = []
+    for axis in filtered:
+        cells = (layout.shape[axis], layout.steps[axis])
+        axes.append(_axis(*cells, kernel_shape[axis], border[axis], mode))
+    if len(axes) == 2:
+        rows, columns = axes
+    elif channels[0] > MAX_FOLDED_CHANNELS:
+        rows = axes[0]
+        columns = _axis(*channels, 1, (0, 0), mode)
+        channels = (1, 1)
+    else:
+        rows = _axis(*samples, 1, (0, 0), mode)
+        columns = axes[0]
+        samples = (1, 1)
+    is_column_major = rows.size >= 16 and abs(rows.step) < abs(columns.step)
+    return Image(layout.start, *samples, rows, columns, *channels, is_column_major)
+
+
+def _joined(layout: Layout, axes: slice) -> tuple[int, int] | None:
+    """Return the size and the step of some axes as one, if their cells are evenly spaced."""
+    long_axes = [pair for pair in zip(layout.shape[axes], layout.steps[axes]) if pair[0] > 1]
+    for (_, outer_step), (size, step) in zip(long_axes, long_axes[1:]):
+        if outer_step != size * step:
+            return None
+    return prod(layout.shape[axes]), long_axes[-1][1] if long_axes else 1
+
+
+def _axis(size: int, step: int, taps: int, border: tuple[int, int], mode: str) -> Axis:
+    before, after = border
+    outside = np.r_[-before:0, size : size + after]
+    if mode == "zeros":
+        repeats = np.full_like(outside, ZERO_CELL)
+    else:
+        repeats = repeated_cells(outside, size, mode)
+    return Axis(size, step, taps, before, before + size + after - taps + 1, repeats)
+
+
+@routine
+def read_box(cells: Array, pitch: int, x: Array, image: Image, box: Box) -> None:
+    """Copy a box into the rows of `cells`, which ends with spare room for `lanes` of its columns."""
+    start = image.start + box.sample * image.sample_step
+    channels = (image.channels, image.channel_step)
+    if not image.is_column_major:
+        for r in range(box.height):
+            row = cells[r * pitch : r * pitch + box.width]
+            row_start = _offset_of(start, image.rows, (1, 1), box.top + r)
+            _read_line(row, x, row_start, image.columns, channels, box.left)
+        return
+
+    # Follow the memory down a few columns, and then transpose them.
+    spare = offset(cells, len(cells) - lanes(cells) * box.height)
+    for first in range(0, box.width, lanes(cells)):
+        count = min(lanes(cells), box.width - first)
+        for c in range(count):
+            column = spare[c * box.height : (c + 1) * box.height]
+            column_start = _offset_of(start, image.columns, channels, box.left + first + c)
+            _read_line(column, x, column_start, image.rows, (1, 1), box.top)
+        copy_matrix(offset(cells, first), pitch, spare, 1, box.height, box.height, count)
+
+
+@routine
+def _read_line(
+    line: Array, x: Array, start: int, axis: Axis, channels: tuple[int, int], place: int
+) -> None:
+    """Copy the numbers from a place on, along the row or column that begins at `start`."""
+    if start == ZERO_CELL:
+        for i in range(len(line)):
+            line[i] = 0
+        return
+    count, channel_step = channels
+    skipped = place - axis.before * count  # the data's numbers, so negative in the border
+
+    # line[first:stop] lies inside the data.
+    first = min(max(-skipped, 0), len(line))
+    stop = max(min(axis.size * count - skipped, len(line)), first)
+    if axis.step == count and channel_step == 1:
+        inside = offset(line, first)
+        values = offset(x, start + skipped + first)
+        for i in range(stop - first):
+            inside[i] = values[i]
+    else:
+        for begin in range(first, min(first + count, stop)):  # one channel at a time
+            at = _offset_of(start, axis, channels, place + begin)
+            for i in range(begin, stop, count):
+                line[np.uintp(i)] = x[np.uintp(at)]
+                at += axis.step
+    for i in range(first):
+        line[i] = _number_at(x, _offset_of(start, axis, channels, place + i))
+    for i in range(stop, len(line)):
+        line[i] = _number_at(x, _offset_of(start, axis, channels, place + i))
+
+
+@inline
+def _number_at(x: Array, at: int) -> Any:
+    return 0 if at == ZERO_CELL else x[at]
+
+
+@inline
+def _offset_of(start: int, axis: Axis, channels: tuple[int, int], place: int) -> int:
+    """Return where the number at a place of a bordered line lies, or `ZERO_CELL`."""
+    count, channel_step = channels
+    bordered_cell, channel = divmod(place, count)
+    cell = bordered_cell - axis.before
+    if cell < 0:
+        cell = axis.repeats[bordered_cell]
+    elif cell >= axis.size:
+        cell = axis.repeats[bordered_cell - axis.size]
+    if cell == ZERO_CELL:
+        return ZERO_CELL
+    return start + cell * axis.step + channel * channel_step

@@ -30,7 +30,8 @@ test-checked: .venv/has-test  ## The compiled kernels at each vector width, with
 
 checked = CONVREF_VECTOR_BITS=$(1) NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto \
   tests/backends/matrix tests/backends/test_numba_direct.py tests/backends/test_winograd.py \
-  tests/filtering -k '(numba or test_winograd) $(2)'
+  tests/backends/test_overlap_save.py tests/filtering \
+  -k '(numba or test_winograd or test_overlap_save or test_promises) $(2)'
 
 test-docs: .venv/has-test .venv/has-docs  ## Paste in every page's snippets, and grade the exercises
 	$(BIN)/pytest -n auto -m docs tests/docs

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Integral
 from queue import SimpleQueue
 
@@ -36,6 +36,13 @@ def thread_count(threads: int | None = None) -> int:
 
 def usable_cpus() -> int:
     """Return how many CPUs this process may use, under its affinity and its container's quota."""
+    affinity = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    return _count_cpus(frozenset(affinity))
+
+
+@lru_cache(maxsize=1)
+def _count_cpus(affinity: frozenset[int]) -> int:
+    """Count again only for a new affinity: reading the quota outlasts a small filter."""
     from loky import cpu_count  # slow to import
 
     return int(cpu_count())
@@ -127,6 +134,7 @@ class _Pool:
         while True:
             job = self.inbox.get()
             job()
+            del job  # or an idle helper would keep the last call's arrays alive
 
 
 def _is_count(text: str) -> bool:

@@ -1,6 +1,6 @@
 """Convolution by the fast Fourier transform, whose cost hardly grows with the kernel.
 
-Read `../overlap_save` first. It correlates dense arrays, and this folder brings every layer to that.
+Read `../overlap_save` first. It correlates dense arrays, and this folder brings any layer to that.
 
 signals      arrays placed on a line of coordinates, and how to cut them and lay them out
 correlation  one sum of correlations, a block at a time

@@ -58,7 +58,9 @@ class Signal(NamedTuple):
 
     def pieces(self, spans: Sequence[int]) -> Iterator["Signal"]:
         """Cut the points into even boxes that span at most this many cells."""
-        cuts = [slices(len(axis), ceil_div(span, axis.step)) for axis, span in zip(self.axes, spans)]
+        cuts = [
+            slices(len(axis), ceil_div(span, axis.step)) for axis, span in zip(self.axes, spans)
+        ]
         return map(self._part, product(*cuts))
 
     def cells(self, origin: Sequence[int]) -> tuple[slice, ...]:

@@ -30,12 +30,16 @@ class Tiling:
         filtered = [axis for axis, taps in enumerate(kernel_shape) if taps > 1]
         self.kernel_shape = kernel_shape
         self.filtered_axes = filtered or [len(shape) - 1]
-        self.taps = tuple(kernel_shape[axis] for axis in self.filtered_axes)
-        positions = tuple(shape[axis] for axis in self.filtered_axes)
+        self.taps = self.filtered(kernel_shape)
+        positions = self.filtered(shape)
         samples = prod(shape) // prod(positions)
         most_cells = max(MOST_CELLS, 4 * prod(smallest_tile(self.taps)))
         self.tile = choose_tile(samples, positions, self.taps, itemsize, most_cells)
         self.tiles = tile_count(samples, positions, self.taps, self.tile)
+
+    def filtered(self, shape: Shape) -> Shape:
+        """Return a shape's lengths along the filtered axes."""
+        return tuple(shape[axis] for axis in self.filtered_axes)
 
 
 def filter_by_blocks(

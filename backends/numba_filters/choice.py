@@ -9,6 +9,7 @@ from convref import Backend
 from convref.dtypes import Array
 from convref.filtering.blocks import Border
 from convref.filtering.passes import convolve_pass, filter_in_passes
+from convref.filtering.separable import joint_shape
 from convref.geometry import Pads, Shape, valid_shape
 
 from ..overlap_save.sizes import transform_cost
@@ -16,11 +17,17 @@ from . import direct
 from .blocks import Tiling, filter_by_blocks
 from .memory_orders import copy_into
 from .methods import SPLIT_ITEMSIZE, split_cost
-from .proven import PROOF_COST, ProvenFilter
+from .proven import ProvenFilter
 
 FEWEST_TERMS = 100  # a shorter sum is always cheaper than the FFT, and has too tight a bound
 MOST_SPLIT_TERMS = 3000  # on longer sums of float64, the bound is wide enough without a split
-SETUP_COST = 10_000_000  # of the Python around an FFT, in multiply-adds
+
+# Costs are in multiply-adds of the direct filter.
+SETUP_COST = 15_000_000  # of the Python around an FFT, for each axis
+PROOF_COST = 230  # for an output: its copies, its norm and its test
+STRIDED_COST = 90  # more for an output whose channels are interleaved
+TERM_COSTS = {1: 1.3, 2: 1.0}  # of a direct sum's term, by the axes of its kernel
+VOLUME_TERM_COST = 3.0  # with more axes, the sum goes through `convolve`
 
 
 def filter_into(
@@ -39,18 +46,27 @@ def filter_into(
             is not separable goes through the FFT, in the result's own precision.
     """
     border = Border(pads, mode)
-    shape = np.broadcast_shapes(*[each.shape for each in kernels])
+    itemsize = kernels[0].itemsize
     terms = sum(each.size for each in kernels)
     is_forced = not is_proven and len(kernels) == 1
-    if is_forced or terms >= FEWEST_TERMS:
-        tiling = Tiling(result.shape, shape, _crowding(kernels[0].itemsize, terms, is_proven))
-        if is_forced or _fft_is_cheaper(tiling, result.shape, terms, kernels[0].itemsize):
-            taps = reduce(np.multiply, kernels).reshape(tiling.taps)
-            sum_directly = partial(_sum_directly, be, [_squeezed(each, tiling) for each in kernels])
-            block_filter = ProvenFilter(taps, tiling.tile, terms, sum_directly, is_proven)
-            filter_by_blocks(result, data, border, tiling, block_filter, be.threads)
-            return
-    _filter_directly(be, result, data, kernels, border)
+    if terms < FEWEST_TERMS and not is_forced:
+        _filter_directly(be, kernels, border, result, data, be.threads)
+        return
+
+    tiling = Tiling(result.shape, joint_shape(kernels), _crowding(itemsize, terms, is_proven))
+    rank = len(tiling.taps)
+    direct_cost = terms if len(kernels) > 1 else terms * TERM_COSTS.get(rank, VOLUME_TERM_COST)
+    if not is_forced and _fft_cost(tiling, result.shape, itemsize) >= result.size * direct_cost:
+        _filter_directly(be, kernels, border, result, data, be.threads)
+        return
+
+    # A block is (samples, *filtered axes), and has its border already.
+    block_kernels = [each.reshape(1, *tiling.filtered(each.shape)) for each in kernels]
+    no_border = Border.none(1 + rank)
+    sum_directly = partial(_filter_directly, be, block_kernels, no_border)
+    taps = reduce(np.multiply, block_kernels)[0]
+    filter_block = ProvenFilter(taps, tiling.tile, direct_cost, sum_directly, is_proven)
+    filter_by_blocks(result, data, border, tiling, filter_block, be.threads)
 
 
 def _crowding(itemsize: int, terms: int, is_proven: bool) -> int:
@@ -60,37 +76,26 @@ def _crowding(itemsize: int, terms: int, is_proven: bool) -> int:
     return SPLIT_ITEMSIZE if itemsize == 8 and terms < MOST_SPLIT_TERMS else 8
 
 
-def _fft_is_cheaper(tiling: Tiling, shape: Shape, terms: int, itemsize: int) -> bool:
-    """Count on the method that most data needs: float64 for float32, and split for float64."""
+def _fft_cost(tiling: Tiling, shape: Shape, itemsize: int) -> float:
+    """Count on the method that most data needs: float64 for float32, and a split for float64."""
     per_tile = split_cost(tiling.tile) if itemsize == 8 else 8 * transform_cost(tiling.tile, 8)
-    fft = (tiling.tiles + 2) * per_tile + (prod(shape) * PROOF_COST + SETUP_COST) * itemsize
-    return fft < prod(shape) * terms * itemsize
-
-
-def _squeezed(kernel: Array, tiling: Tiling) -> Array:
-    """Return a kernel for blocks of (samples, *filtered axes)."""
-    return kernel.reshape(1, *[kernel.shape[axis] for axis in tiling.filtered_axes])
-
-
-def _sum_directly(be: Backend, kernels: list[Array], y: Array, cells: Array) -> None:
-    """Filter one of the FFT's blocks directly. Both arrays may be views."""
-    sums = np.empty(y.shape, y.dtype)
-    no_border = Border(((0, 0),) * cells.ndim)
-    _filter_directly(be, sums, np.ascontiguousarray(cells), kernels, no_border)
-    y[...] = sums
+    is_interleaved = prod(shape[tiling.filtered_axes[-1] + 1 :]) > 1
+    per_output = PROOF_COST + STRIDED_COST if is_interleaved else PROOF_COST
+    transforms = (tiling.tiles + 2) * per_tile / itemsize  # the kernel's counts as two
+    return transforms + prod(shape) * per_output + SETUP_COST * len(tiling.taps)
 
 
 def _filter_directly(
-    be: Backend, result: Array, data: Array, kernels: list[Array], border: Border
+    be: Backend, kernels: list[Array], border: Border, result: Array, data: Array, threads: int
 ) -> None:
-    """Read the data where it lies if `direct` can. Otherwise copy it in blocks that `direct` can."""
+    """Read the data where it lies if `direct` can, or else in blocks, one pass at a time."""
 
     def one_pass(cells: Array, kernel: Array, rest: Border) -> Array:
         y = np.empty(valid_shape(rest.padded(cells.shape), kernel.shape), cells.dtype)
-        if direct.filter_into(y, cells, [kernel], rest.pads, rest.mode, be.threads):
+        if direct.filter_into(y, cells, [kernel], rest.pads, rest.mode, threads):
             return y
         return convolve_pass(be, cells, kernel, rest)
 
-    if not direct.filter_into(result, data, kernels, border.pads, border.mode, be.threads):
-        copy = partial(copy_into, threads=be.threads)
+    if not direct.filter_into(result, data, kernels, border.pads, border.mode, threads):
+        copy = partial(copy_into, threads=threads)
         filter_in_passes(result, data, kernels, border, one_pass, copy)

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convref.dtypes import Array, DType
+from convref.filtering.separable import joint_shape
 from convref.geometry import Pads, Shape, ceil_div
 
 from ..simd.host import REGISTERS, lane_count
@@ -76,7 +77,7 @@ def filter_into(
     is_readable = data.flags.aligned and data.dtype in DTYPES
     if not is_readable or result.dtype == np.float16:
         return False
-    kernel_shape = np.broadcast_shapes(*[each.shape for each in kernels])
+    kernel_shape = joint_shape(kernels)
     is_separable = len(kernels) > 1
     memory, layout = flat_view(data)
     planned = _plan(
@@ -231,5 +232,3 @@ def _slide(
                 store(out, at, sums[r])
             else:
                 store_first(out, at, min(width - c, end - at), sums[r])
-
-

@@ -3,6 +3,7 @@
 A *number* is one channel of one cell. A *place* counts from the start of the border.
 """
 
+from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple
 
@@ -64,7 +65,10 @@ class Box(NamedTuple):
 
 
 def as_image(layout: Layout, kernel_shape: Shape, border: Pads, mode: str) -> Image | None:
-    """Return None unless one axis is filtered, or two neighbours, and the others join without a copy."""
+    """Return the data as an image, if one axis is filtered or two neighbouring ones.
+
+    Return None otherwise, and also if the samples or the channels are not evenly spaced.
+    """
     filtered = [axis for axis, taps in enumerate(kernel_shape) if taps > 1]
     if not filtered or filtered[-1] - filtered[0] > 1:
         return None
@@ -94,7 +98,7 @@ def as_image(layout: Layout, kernel_shape: Shape, border: Pads, mode: str) -> Im
 def _joined(layout: Layout, axes: slice) -> tuple[int, int] | None:
     """Return the size and the step of some axes as one, if their cells are evenly spaced."""
     long_axes = [pair for pair in zip(layout.shape[axes], layout.steps[axes]) if pair[0] > 1]
-    for (_, outer_step), (size, step) in zip(long_axes, long_axes[1:]):
+    for (_, outer_step), (size, step) in pairwise(long_axes):
         if outer_step != size * step:
             return None
     return prod(layout.shape[axes]), long_axes[-1][1] if long_axes else 1
@@ -112,7 +116,7 @@ def _axis(size: int, step: int, taps: int, border: tuple[int, int], mode: str) -
 
 @routine
 def read_box(cells: Array, pitch: int, x: Array, image: Image, box: Box) -> None:
-    """Copy a box into the rows of `cells`, which ends with spare room for `lanes` of its columns."""
+    """Copy a box into the rows of `cells`, whose end has spare room for `lanes` columns."""
     start = image.start + box.sample * image.sample_step
     channels = (image.channels, image.channel_step)
     if not image.is_column_major:

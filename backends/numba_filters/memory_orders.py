@@ -40,26 +40,35 @@ def flat_view(array: Array) -> tuple[Array, Layout]:
     reaches = [(length - 1) * step for length, step in zip(array.shape, steps)]
     start = -sum(min(reach, 0) for reach in reaches)
     span = 1 + sum(map(abs, reaches))
-    rising = np.flip(array, [axis for axis, step in enumerate(steps) if step < 0])
+    rising = np.flip(array, tuple(axis for axis, step in enumerate(steps) if step < 0))
     memory = np.lib.stride_tricks.as_strided(rising, (span,), (array.itemsize,))
     return memory, Layout(array.shape, start, steps)
 
 
 def copy_into(target: Array, source: Array, threads: int) -> None:
     """`np.copyto`, for a float target whose last axis is contiguous. NumPy transposes slowly."""
-    long_axes = [axis for axis, length in enumerate(source.shape) if length >= SHORTEST_SIDE]
-    along = [axis for axis in long_axes if source.strides[axis] == source.itemsize]
-    last = source.ndim - 1
-    is_transposed = along and along[0] != last and last in long_axes
-    if not is_transposed or source.size < SMALLEST or source.shape != target.shape:
+    is_large = source.size >= SMALLEST and source.shape == target.shape
+    axis = _axis_to_turn(source) if is_large else None
+    if axis is None:
         np.copyto(target, source)
         return
     if source.dtype != target.dtype or not source.flags.aligned or min(source.strides) < 0:
-        source = source.astype(target.dtype, order="K")
-    to, to_layout = flat_view(np.moveaxis(target, along[0], -2))
-    cells, layout = flat_view(np.moveaxis(source, along[0], -2))
+        copy_into(target, source.astype(target.dtype, order="K"), threads)
+        return
+    to, to_layout = flat_view(target.swapaxes(axis, -2))
+    cells, layout = flat_view(source.swapaxes(axis, -2))
     loop, corners = _plan_copy(to_layout, layout, target.dtype, threads)
     loop((to, cells), corners, layout.shape[-2:], to_layout.steps[-2], layout.steps[-1])
+
+
+def _axis_to_turn(source: Array) -> int | None:
+    """Return the axis that runs along memory, if it and the last axis are two long axes."""
+    if source.shape[-1] < SHORTEST_SIDE:
+        return None
+    for axis, (length, stride) in enumerate(zip(source.shape[:-1], source.strides)):
+        if length >= SHORTEST_SIDE and stride == source.itemsize:
+            return axis
+    return None
 
 
 @lru_cache(maxsize=64)

@@ -31,7 +31,7 @@ FLOAT64 = np.dtype(np.float64)
 
 
 def split_cost(tile: Shape) -> float:
-    """Return `Split.cost`. Its two channels and four spectra crowd the cache, as wider numbers would."""
+    """Return `Split.cost`. Two channels and four spectra crowd the cache like wider numbers."""
     return 2 * 8 * (transform_cost(tile, SPLIT_ITEMSIZE) + COPY_COST * prod(tile))
 
 

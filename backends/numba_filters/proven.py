@@ -23,7 +23,7 @@ from convref.geometry import Shape, valid_shape
 from ..overlap_save.sizes import tile_count
 from ..overlap_save.spectra import largest_norm
 from .methods import Method, methods_for
-from .windows import find_below, sum_windows, windows_with
+from .windows import box_around, find_below, sum_windows, windows_with
 
 PROBES = 8
 PROBE_MARGIN = 1.2  # the probes must pass by this factor, since other outputs are smaller
@@ -31,9 +31,10 @@ SPARE_ROUNDINGS = 16  # for the result's last rounding, and for a kernel made fr
 WHOLE_ERROR = 0.25  # rounding to the result's dtype may double the error
 
 # Costs are in multiply-adds of the direct filter.
-PROOF_COST = 60  # for an output: its copies, its norm and its test
-MASK_COST = 100  # for an output, in a block that has NaNs or windows of zeros
+MASK_COST = 250  # for an output, in a block that has NaNs or windows of zeros
+ZERO_TEST_COST = 60  # for an output, to find the windows of zeros
 LONE_TERM_COST = 10  # for a term of a window that is summed by itself
+BOX_COST = 2_000_000  # of the Python around a direct filter
 WORTH_A_TRY = 0.15  # of the direct cost: a method this cheap runs even if some probes fail
 
 
@@ -41,7 +42,7 @@ class ProvenFilter:
     """`filter(y, cells, threads)` correlates (samples, *size) with the taps, without padding.
 
     Args:
-        terms: The multiply-adds for an output of `sum_directly(y, cells)`.
+        direct_cost: That of one output of `sum_directly(y, cells, threads)`.
         is_proven: If false, one plain transform is trusted, and only NaNs, infinities and overflows
             are mended.
     """
@@ -50,13 +51,13 @@ class ProvenFilter:
         self,
         taps: Array,
         tile: Shape,
-        terms: int,
-        sum_directly: Callable[[Array, Array], None],
+        direct_cost: float,
+        sum_directly: Callable[[Array, Array, int], None],
         is_proven: bool,
     ) -> None:
         self._taps = taps
         self._tile = tile
-        self._terms = terms
+        self._direct_cost = direct_cost
         self._sum_directly = sum_directly
         self._is_proven = is_proven
         self._methods = methods_for(taps, tile, is_proven)
@@ -70,27 +71,31 @@ class ProvenFilter:
         norm = largest_norm(cells, self._tile, self._taps.shape, threads)
         if isfinite(norm):
             self._filter_finite(y, cells, norm, threads)
-        elif self._is_proven and self._terms * cells.itemsize < self._masked_cost(cells):
-            self._sum_directly(y, cells)
+        elif self._is_proven and self._direct_cost * cells.itemsize < self._masked_cost(cells):
+            self._sum_directly(y, cells, threads)
         else:
             self._filter_around_specials(y, cells, threads)
 
     def _filter_around_specials(self, y: Array, cells: Array, threads: int) -> None:
         """Transform zeros in place of NaNs and infinities, and then mend their windows."""
+        is_infinite = np.isinf(cells)
+        infinities = np.count_nonzero(is_infinite)
+        if self._lone_cost(infinities * self._taps.size) > y.size * self._direct_cost / 4:
+            self._sum_directly(y, cells, threads)
+            return
         has_nan = windows_with(np.isnan(cells), self._taps.shape)
         if not has_nan.all():
             finite = np.where(np.isfinite(cells), cells, 0)
             norm = largest_norm(finite, self._tile, self._taps.shape, threads)
             self._filter_finite(y, finite, norm, threads)
-            is_infinite = np.isinf(cells)
-            if is_infinite.any():
-                self._mend(y, cells, windows_with(is_infinite, self._taps.shape) & ~has_nan)
+        if infinities:
+            self._mend(y, cells, windows_with(is_infinite, self._taps.shape) & ~has_nan, threads)
         np.copyto(y, np.nan, where=has_nan)
 
     def _filter_finite(self, y: Array, cells: Array, norm: float, threads: int) -> None:
         methods = self._promising_methods(cells, norm)
         if not methods:
-            self._sum_directly(y, cells)
+            self._sum_directly(y, cells, threads)
             return
         for method in methods:
             method.correlate(y, cells, norm, threads)
@@ -99,13 +104,13 @@ class ProvenFilter:
             floors = method.floors(y, cells, norm, threads)
             is_open = find_below(floors, self._least_floor(method, norm))
             self._settle(y, cells, is_open, method.error(norm))
-            lone_cost = np.count_nonzero(is_open) * self._taps.size * LONE_TERM_COST
+            lone_cost = self._lone_cost(np.count_nonzero(is_open))
             if not lone_cost:
                 return
-            direct_cost = min(lone_cost, y.size * self._terms) * cells.itemsize
+            direct_cost = min(lone_cost, y.size * self._direct_cost) * cells.itemsize
             if direct_cost < y.size * self._cost(methods[-1], cells):
                 break
-        self._mend(y, cells, is_open)
+        self._mend(y, cells, is_open, threads)
 
     def _promising_methods(self, cells: Array, norm: float) -> list[Method]:
         """Return the methods that are worth running on a block, the cheapest first."""
@@ -115,7 +120,7 @@ class ProvenFilter:
         places = _probe_places(cells.shape, self._taps.shape)
         probes = sum_windows(cells, self._taps, places).T.tolist()
         occupied = [(abs(total), magnitude) for total, magnitude in probes if magnitude]
-        direct_cost = self._terms * cells.itemsize
+        direct_cost = self._direct_cost * cells.itemsize
         if len(occupied) < PROBES and direct_cost < self._masked_cost(cells):
             return []
         promising = [method for method in usable if self._would_prove(method, norm, occupied)]
@@ -143,23 +148,29 @@ class ProvenFilter:
                 is_open &= ~is_whole
             else:
                 is_open |= is_whole & find_below(y, 2 * self._exact_below + error)
-        if np.count_nonzero(is_open) * self._taps.size * LONE_TERM_COST > y.size * MASK_COST:
+        if self._lone_cost(np.count_nonzero(is_open)) > y.size * ZERO_TEST_COST:
             is_occupied = windows_with(cells != 0, self._taps.shape)
             np.copyto(y, 0, where=~is_occupied)
             is_open &= is_occupied
 
-    def _mend(self, y: Array, cells: Array, is_open: Array) -> None:
-        """Sum the open outputs directly: one by one, or as the box around them if that is cheaper."""
-        places = np.unravel_index(np.flatnonzero(is_open), y.shape)
-        if not len(places[0]):
+    def _mend(self, y: Array, cells: Array, is_open: Array, threads: int) -> None:
+        """Sum the open outputs directly, in the cheaper way: one by one, or as one box."""
+        count = np.count_nonzero(is_open)
+        if not count:
             return
-        box = tuple(slice(along.min(), along.max() + 1) for along in places)
-        if len(places[0]) * self._taps.size * LONE_TERM_COST < y[box].size * self._terms:
+        box = box_around(is_open)
+        if self._lone_cost(count) < y[box].size * self._direct_cost + BOX_COST:
+            places = np.unravel_index(np.flatnonzero(is_open), y.shape)
             y[places], _ = sum_windows(cells, self._taps, places)
             return
         reach = (1, *self._taps.shape)
         read = tuple(slice(cut.start, cut.stop + taps - 1) for cut, taps in zip(box, reach))
-        self._sum_directly(y[box], cells[read])
+        sums = np.empty(y[box].shape, y.dtype)
+        self._sum_directly(sums, np.ascontiguousarray(cells[read]), threads)
+        y[box] = sums
+
+    def _lone_cost(self, outputs: int | np.integer) -> int:
+        return int(outputs) * self._taps.size * LONE_TERM_COST
 
     def _cost(self, method: Method, cells: Array) -> float:
         """Return a method's cost for one output of this block."""

@@ -39,6 +39,16 @@ def sum_windows(cells: Array, taps: Array, places: tuple[Array, ...]) -> Array:
     return sums
 
 
+def box_around(is_marked: Array) -> tuple[slice, ...]:
+    """Return the smallest box that holds every marked entry. There must be one."""
+    box = []
+    for axis in range(is_marked.ndim):
+        others = tuple(other for other in range(is_marked.ndim) if other != axis)
+        line = np.asarray(is_marked.any(axis=others))
+        box.append(slice(line.argmax(), len(line) - line[::-1].argmax()))
+    return tuple(box)
+
+
 def find_below(y: Array, limit: float) -> Array:
     """Return `abs(y) < limit`, in one pass and with no rounding of the limit."""
     is_below = np.empty(y.shape, bool)

@@ -102,7 +102,7 @@ def transform_kernels(
 def correlate_tiles(
     worker: int, first: int, stop: int, arrays: Any, targets: Places, sources: Places, plan: Plan
 ) -> None:
-    """Correlate some pairs of tiles. A thread has a tile and a line for each channel, and a spare line."""
+    """Correlate some pairs of tiles. Each channel has a tile and a line, and one line is spare."""
     y, x, bins, all_tiles, all_lines = arrays
     tiles = all_tiles[worker]
     lines = all_lines[worker]

@@ -35,8 +35,8 @@ def check_sum(kernel: Array) -> None:
         raise ValueError(f"nan_policy='omit' needs finite weights, but the kernel sums to {total}")
     if abs(total) <= ZERO_SUM * np.abs(wide).sum():
         raise ValueError(
-            "nan_policy='omit' scales each window to the kernel's sum, but the kernel sums to zero; "
-            "fill the missing cells first"
+            "nan_policy='omit' scales each window to the kernel's sum, but the kernel sums to "
+            "zero; fill the missing cells first"
         )
 
 
@@ -78,7 +78,9 @@ def sigmas_for(sigma: Any, axes: Any, shape: Shape) -> list[float]:
     if not all(isinstance(each, Real) for each in given):
         raise TypeError(f"sigma={sigma!r} must be a number, or one number for each axis")
     if len(given) != len(chosen):
-        raise ValueError(f"sigma={sigma!r} needs one entry for each of {len(chosen)} axes ({shapes})")
+        raise ValueError(
+            f"sigma={sigma!r} needs one entry for each of {len(chosen)} axes ({shapes})"
+        )
     if not all(isfinite(each) and each >= 0 for each in given):
         raise ValueError(f"sigma={sigma!r} must be finite and not negative")
     by_axis = dict(zip(chosen, given))
@@ -122,7 +124,9 @@ def border_for(pads: Pads, mode: Any, cval: Any, data_dtype: DType) -> Border:
         raise ValueError(f"cval={cval!r} needs padding_mode='constant', not {mode!r}")
     if value.imag and data_dtype.kind != "c":
         raise TypeError(f"cval={cval!r} is complex, but data has dtype {data_dtype}")
-    return Border(pads, "zeros" if mode == "constant" else mode, value if value.imag else value.real)
+    if mode != "constant":
+        return Border(pads, mode)
+    return Border(pads, "zeros", value if value.imag else value.real)
 
 
 def backend_for(backend: Any) -> Backend:

@@ -35,6 +35,11 @@ class Border(NamedTuple):
     mode: str = "zeros"
     value: complex = 0.0
 
+    @classmethod
+    def none(cls, ndim: int) -> "Border":
+        """Return a border of no cells."""
+        return cls(((0, 0),) * ndim)
+
     def padded(self, shape: Shape) -> Shape:
         """Return a shape with this border."""
         return tuple(length + sum(pair) for length, pair in zip(shape, self.pads))
@@ -86,27 +91,33 @@ def read_block(
     return bordered
 
 
+def border_for_later(border: Border, cuts: list[list[slice]]) -> Border:
+    """Return the border of the axes that are not cut. Each can wait for its own axis's pass.
+
+    A constant other than zero cannot wait, since the earlier passes would have changed it.
+    """
+    can_wait = [len(axis_cuts) == 1 and border.value == 0 for axis_cuts in cuts]
+    return border.only_where(can_wait)._replace(value=0.0)
+
+
 def read_part(
     data: Array,
     block: Block,
     kernel_shape: Shape,
     border: Border,
+    later: Border,
     dtype: DType,
     copy: Copy = np.copyto,
-) -> tuple[Array, Border]:
-    """`read_block`, but an axis that is not cut gets no border yet. Return the rest of the border.
-
-    A separable filter can then add each axis's border in that axis's own pass. It cannot add a
-    constant other than zero, since the earlier passes would have changed that.
-    """
-    is_whole = []
-    for cut, length, taps in zip(block, border.padded(data.shape), kernel_shape):
-        is_whole.append(border.value == 0 and cut == slice(0, length - taps + 1))
-    block = tuple(slice(0, n) if whole else cut for cut, n, whole in zip(block, data.shape, is_whole))
-    kernel_shape = tuple(1 if whole else taps for taps, whole in zip(kernel_shape, is_whole))
-    added = border.only_where([not whole for whole in is_whole])
-    cells = read_block(data, block, kernel_shape, added, dtype, copy)
-    return cells, border.only_where(is_whole)._replace(value=0.0)
+) -> Array:
+    """`read_block`, without the part of the border that is left for `later`."""
+    box = list(block)
+    reach = list(kernel_shape)
+    for axis, pair in enumerate(later.pads):
+        if any(pair):
+            box[axis] = slice(0, data.shape[axis])
+            reach[axis] = 1
+    now = border.only_where([not any(pair) for pair in later.pads])
+    return read_block(data, tuple(box), tuple(reach), now, dtype, copy)
 
 
 def _take(data: Array, sources: tuple[slice | Array, ...]) -> Array:
@@ -115,7 +126,8 @@ def _take(data: Array, sources: tuple[slice | Array, ...]) -> Array:
     for axis, cells in enumerate(sources):
         if not isinstance(cells, slice):
             earlier_axes = (slice(None),) * axis
-            part = part[(*earlier_axes, cells)]
+            index: tuple[slice | Array, ...] = (*earlier_axes, cells)
+            part = part[index]
     return part
 
 

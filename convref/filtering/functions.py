@@ -1,6 +1,7 @@
 """`apply_filter` and `gaussian_filter`."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -133,6 +134,7 @@ def gaussian_filter(
     return _run(job, values.array, border, out)
 
 
+@lru_cache(maxsize=16)
 def _bell(sigma: float, radius: int) -> Array:
     """Return a Gaussian at the whole numbers up to a radius, scaled to a sum of 1."""
     if not radius:
@@ -146,7 +148,8 @@ def _run(job: Job, data: Any, border: Border, out: Array | None) -> Array:
     if lazy.is_lazy(data):
         if out is not None:
             raise TypeError("out= cannot take a lazy result; pass the result to dask.array.store")
-        return lazy.filter_lazily(job, data, border)
+        result: Array = lazy.filter_lazily(job, data, border)
+        return result
     if out is not None:
         Arrays().check_out("out", out, job.result_shape(data.shape, border), job.dtype)
     return job.run(data, border, out)
@@ -183,5 +186,8 @@ def _real_compute_dtype(dtype: DType) -> DType:
 
 def _align(kernel: Array, axes: Shape, shape: Shape) -> Array:
     """Return the kernel with an axis for each of the data's. Unfiltered axes get one tap."""
-    padded = kernel.reshape(*kernel.shape, *[1] * (len(shape) - kernel.ndim))
-    return np.moveaxis(padded, range(kernel.ndim), axes)
+    lengths = [1] * len(shape)
+    for axis, length in zip(axes, kernel.shape):
+        lengths[axis] = length
+    in_order = sorted(range(kernel.ndim), key=lambda index: axes[index])
+    return kernel.transpose(in_order).reshape(lengths)

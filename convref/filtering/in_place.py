@@ -14,7 +14,7 @@ from .blocks import Block
 
 
 def may_overlap(out: Array, data: Array) -> bool:
-    """Whether a write to `out` could change the data. Two maps of one file have no address in common."""
+    """Whether a write to `out` could change the data, in memory or through a file."""
     if np.may_share_memory(out, data):
         return True
     out_map = _map_of(out)

@@ -1,6 +1,7 @@
-"""One checked call of a filter. Backends filter only real numbers, with borders of zeros or repeats.
+"""One checked call of a filter.
 
-A constant border, complex numbers and missing cells are brought to that, a block at a time.
+Backends filter only real numbers, with a border of zeros or of repeated cells. A constant border,
+complex numbers and missing cells are brought to that here, a block at a time.
 """
 
 from dataclasses import dataclass
@@ -15,8 +16,11 @@ from ..backend import Backend
 from ..dtypes import Array, DType
 from ..geometry import Shape, valid_shape
 from . import in_place
-from .blocks import Block, Border, cut_axes, read_part
+from .blocks import Block, Border, border_for_later, cut_axes, read_block, read_part
 from .passes import convolve_pass, filter_in_passes
+from .separable import joint_shape
+
+NOISE_ROUNDINGS = 512  # that a normwise backend may leave where the true sum is zero
 
 
 class Kernel(NamedTuple):
@@ -40,9 +44,9 @@ class Job:
     dtype: DType
     omit: bool
 
-    @cached_property
+    @property
     def kernel_shape(self) -> Shape:
-        return np.broadcast_shapes(*[each.shape for each in self.kernel.real])
+        return joint_shape(self.kernel.real)
 
     def result_shape(self, shape: Shape, border: Border) -> Shape:
         """Return the shape of the result for data of this shape."""
@@ -51,22 +55,24 @@ class Job:
     @np.errstate(all="ignore")
     def run(self, data: Array, border: Border, out: Array | None = None) -> Array:
         """Return the filtered data, in `out` if that is given."""
+        overwrites = False
         if out is None:
             out = np.empty(self.result_shape(data.shape, border), self.dtype)
+        elif in_place.is_same_array(out, data):
+            overwrites = True
+        elif in_place.may_overlap(out, data):
+            data = data.copy()
         if not data.size:
             out[...] = border.value * self._kernel_sum if border.value else 0
             return out
 
-        overwrites = in_place.is_same_array(out, data)
-        if not overwrites and in_place.may_overlap(out, data):
-            data = data.copy()
         is_plain = not (self.omit or overwrites or self.dtype.kind == "c")
         if is_plain and out.flags.c_contiguous and out.flags.aligned:
             self._filter_real(np.asarray(out), np.asarray(data), self.kernel.real, border)
             return out
 
         cuts = cut_axes(out.shape, self.kernel_shape)
-        filter_block = partial(self._filter_block, data, border)
+        filter_block = partial(self._filter_block, data, border, border_for_later(border, cuts))
         if overwrites:
             in_place.overwrite(out, cuts, filter_block, self.kernel_shape, border.mode)
             return out
@@ -74,31 +80,31 @@ class Job:
             out[block] = filter_block(block)
         return out
 
-    def _filter_block(self, data: Array, border: Border, block: Block) -> Array:
+    def _filter_block(self, data: Array, border: Border, later: Border, block: Block) -> Array:
         dtype = self.kernel.real[0].dtype
         if data.dtype.kind == "c":
             dtype = np.result_type(dtype, np.complex64)
-        cells, rest = read_part(np.asarray(data), block, self.kernel_shape, border, dtype)
+        cells = read_part(np.asarray(data), block, self.kernel_shape, border, later, dtype)
         if not self.omit:
-            return self._filter_complex(cells, rest)
+            return self._filter_complex(cells, later)
 
         is_missing = np.isnan(cells)
-        if np.ndim(getattr(data, "mask", False)):
-            # A constant border is not masked. It must be read as it was for the cells, though.
-            mask_border = border._replace(value=border.value and -1)
-            masks, _ = read_part(data.mask, block, self.kernel_shape, mask_border, np.dtype("i1"))
-            is_missing |= masks > 0
+        mask = np.asarray(getattr(data, "mask", False))
+        if mask.ndim:
+            unmasked = border._replace(value=False)
+            is_missing |= read_part(mask, block, self.kernel_shape, unmasked, later, mask.dtype)
         if not is_missing.any():
-            return self._filter_complex(cells, rest)
-        return self._filter_present(cells, is_missing, rest)
+            return self._filter_complex(cells, later)
+        return self._filter_present(cells, is_missing, later)
 
     def _filter_present(self, cells: Array, is_missing: Array, border: Border) -> Array:
         """Sum the cells that are present, and divide by their share of the kernel's sum."""
         sums = self._filter_complex(np.where(is_missing, 0, cells), border)
         is_present = np.logical_not(is_missing).astype(self.kernel.real[0].dtype)
-        weights = self._filter_complex(is_present, border._replace(value=border.mode == "zeros"))
+        ones_outside = border._replace(value=1.0) if border.mode == "zeros" else border
+        weights = self._filter_complex(is_present, ones_outside)
         weights /= self._kernel_sum
-        np.copyto(weights, np.nan, where=weights == 0)
+        np.copyto(weights, np.nan, where=np.abs(weights) <= self._least_share)
         sums /= weights
         return sums
 
@@ -124,16 +130,25 @@ class Job:
             result.real -= filtered(cells.imag, d)
         return result
 
-    def _filter_real(self, result: Array, data: Array, kernels: list[Array], border: Border) -> None:
+    def _filter_real(
+        self, result: Array, data: Array, kernels: list[Array], border: Border
+    ) -> None:
         """Fill a contiguous result, by the backend's own filter or else by its `convolve`."""
         if border.value != 0:
             for block in product(*cut_axes(result.shape, self.kernel_shape)):
-                cells, rest = read_part(data, block, self.kernel_shape, border, kernels[0].dtype)
+                cells = read_block(data, block, self.kernel_shape, border, kernels[0].dtype)
                 filtered = np.empty(result[block].shape, cells.dtype)
-                self._filter_real(filtered, cells, kernels, rest)
+                self._filter_real(filtered, cells, kernels, Border.none(cells.ndim))
                 result[block] = filtered
         elif not self.backend.filter_into(result, data, kernels, border.pads, border.mode):
             filter_in_passes(result, data, kernels, border, partial(convolve_pass, self.backend))
+
+    @property
+    def _least_share(self) -> float:
+        """The share of the kernel's sum that cannot be told from none. A transform blurs zeros."""
+        if self.backend.accuracy == "componentwise":
+            return 0
+        return NOISE_ROUNDINGS * float(np.finfo(self.kernel.real[0].dtype).epsneg)
 
     @cached_property
     def _kernel_sum(self) -> complex:

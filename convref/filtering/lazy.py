@@ -1,4 +1,4 @@
-"""Filtering a Dask array. Each chunk gets its neighbours' cells from Dask, and is filtered alone."""
+"""Dask arrays. Each chunk gets its neighbours' cells from Dask, and is filtered alone."""
 
 from functools import partial
 from typing import Any
@@ -33,8 +33,8 @@ def empty_chunk(array: Any) -> Any:
     return meta_from_array(array)
 
 
-def filter_lazily(job: Job, data: Any, border: Border) -> Array:
-    """Return the result as a Dask array. If it has the data's shape, it has the data's chunks too."""
+def filter_lazily(job: Job, data: Any, border: Border) -> Any:
+    """Return the result as a Dask array. With the data's shape, it has the data's chunks too."""
     import dask.array as da
 
     if not data.size:
@@ -51,15 +51,14 @@ def filter_lazily(job: Job, data: Any, border: Border) -> Array:
     chunks = []
     for sizes, taps in zip(overlapping.chunks, job.kernel_shape):
         chunks.append(tuple(size - taps + 1 for size in sizes))
-    filter_chunk = partial(job.run, border=Border(((0, 0),) * data.ndim))
+    filter_chunk = partial(job.run, border=Border.none(data.ndim))
     meta = np.empty((0,) * data.ndim, job.dtype)
     result = overlapping.map_blocks(filter_chunk, chunks=tuple(chunks), meta=meta)
-    filtered: Array = result.rechunk(data.chunks) if result.shape == data.shape else result
-    return filtered
+    return result.rechunk(data.chunks) if result.shape == data.shape else result
 
 
 def _with_border(data: Any, axis: int, taps: int, border: Border) -> Any:
-    """Add one axis's border to its outer chunks, and join any chunk that is shorter than the kernel."""
+    """Add one axis's border to its outer chunks, and join chunks shorter than the kernel."""
     import dask.array as da
 
     def strip(cells: Array) -> Any:

@@ -9,7 +9,8 @@ import numpy as np
 from ..backend import Backend
 from ..dtypes import Array
 from ..geometry import valid_shape
-from .blocks import Border, Copy, cut_axes, read_block, read_part
+from .blocks import Border, Copy, border_for_later, cut_axes, read_block, read_part
+from .separable import joint_shape
 
 # Up to this many values after the last filtered axis are folded into that axis: see
 # `convolve_pass`. More of them fill SIMD vectors as an axis of their own.
@@ -28,11 +29,13 @@ def filter_in_passes(
 
     The cells are contiguous, and have the kernels' dtype.
     """
-    kernel_shape = np.broadcast_shapes(*[each.shape for each in kernels])
-    for block in product(*cut_axes(result.shape, kernel_shape)):
-        cells, rest = read_part(data, block, kernel_shape, border, kernels[0].dtype, copy)
+    kernel_shape = joint_shape(kernels)
+    cuts = cut_axes(result.shape, kernel_shape)
+    later = border_for_later(border, cuts)
+    for block in product(*cuts):
+        cells = read_part(data, block, kernel_shape, border, later, kernels[0].dtype, copy)
         for kernel in kernels:
-            cells = one_pass(cells, kernel, rest.only_where([taps > 1 for taps in kernel.shape]))
+            cells = one_pass(cells, kernel, later.only_where([taps > 1 for taps in kernel.shape]))
         result[block] = cells
 
 

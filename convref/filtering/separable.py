@@ -1,10 +1,12 @@
 """A kernel that is an outer product runs as one pass for each axis: k + k terms, and not k · k."""
 
 from functools import reduce
+from math import isclose
 
 import numpy as np
 
 from ..dtypes import Array
+from ..geometry import Shape
 
 # A second pass must save this many terms of each sum to be worth its cost. The terms that are saved
 # also leave room in the error bound for `MISMATCH`.
@@ -12,6 +14,11 @@ FEWEST_SAVED = 20
 MISMATCH = 8  # the roundings allowed between a weight and the product of its factors
 # A later pass magnifies an earlier one's underflow by up to Σ|w|, so that sum has a limit.
 MAX_WEIGHT_SUM = 2.0**22
+
+
+def joint_shape(kernels: list[Array]) -> Shape:
+    """Return the shape of the kernel that these passes make together."""
+    return tuple(map(max, zip(*[each.shape for each in kernels])))
 
 
 def passes(taps: Array) -> list[Array]:
@@ -22,6 +29,8 @@ def passes(taps: Array) -> list[Array]:
     """
     axes = [axis for axis, size in enumerate(taps.shape) if size > 1]
     if taps.size - sum(taps.shape[axis] for axis in axes) < FEWEST_SAVED:
+        return [taps]
+    if _has_skew_corners(taps.reshape(taps.shape[axes[0]], -1)):
         return [taps]
     wide = taps.astype(np.float64)
     if not 0 < np.abs(wide).sum() < MAX_WEIGHT_SUM:
@@ -40,6 +49,13 @@ def passes(taps: Array) -> list[Array]:
     product = reduce(np.multiply, factors, np.ones(1))
     fits = np.abs(product - wide) <= roundings * np.finfo(taps.dtype).epsneg * np.abs(wide)
     return factors if fits.all() else [taps]
+
+
+def _has_skew_corners(matrix: Array) -> bool:
+    """Rule out most kernels quickly: an outer product's diagonals have equal products."""
+    falling = float(matrix[0, 0]) * float(matrix[-1, -1])
+    rising = float(matrix[0, -1]) * float(matrix[-1, 0])
+    return not isclose(falling, rising, rel_tol=1e-3, abs_tol=1e-300)
 
 
 def _line_through(kernel: Array, index: tuple[np.intp, ...], axis: int) -> Array:

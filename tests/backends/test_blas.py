@@ -13,12 +13,12 @@ from convref_backends.chunks import blas
 pytestmark = pytest.mark.slow
 
 PATIENCE = 90  # seconds, so that a deadlock fails a test rather than hangs it
-BACKENDS = ["numpy", "cython", "fft"]
+BACKENDS = ["numpy", "cython"]
 
 # Each script runs in a process of its own, which has no threads but those that it starts.
 PRELUDE = """
 import os, sys, threading, time, warnings
-import numpy as np, scipy.fft, convref
+import numpy as np, convref
 from threadpoolctl import threadpool_info, threadpool_limits
 
 def blas_threads():

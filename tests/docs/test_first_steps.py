@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-INSTALL = 'pip install ".[jax,fft,examples]"'
+INSTALL = 'pip install ".[jax,examples]"'
 ADDITIONS = {'pip install ".[peers]"', 'pip install ".[fits]"'}  # which no chapter needs
 
 # The package behind each import, where the two names differ.

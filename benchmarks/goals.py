@@ -14,6 +14,8 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
+from convref.bench import large_kernels
+from convref.bench.blurs import ASTROPY
 from convref.bench.contenders import TUNED_BACKEND, WINOGRAD
 from convref.bench.filters import FFT_BACKEND, NDIMAGE, PHOTO, SIGNAL
 from convref.bench.networks import CHANNELS_LAST
@@ -23,6 +25,9 @@ from convref.bench.results import (
     ELEMENTWISE,
     EVERYDAY,
     FILTER,
+    GAUSSIAN,
+    LARGE_KERNEL,
+    MISSING_CELLS,
     NETWORK,
     OPENCV,
     OVERHEAD,
@@ -253,13 +258,25 @@ def _filter_goals(results: Results) -> Iterator[Goal]:
             yield Goal(f"fft, {subject}: speed over scipy.signal", best / seconds, ">=", 1)
 
     rival = fastest(*[times(OPENCV, name) for name in RIVALS])
-    direct = [name for name, case in FILTERS.items() if case.backend == TUNED_BACKEND]
-    what = "apply_filter: speed over opencv and scipy.signal"
-    ours = times(OPENCV, TUNED_BACKEND)
-    yield from _speed(what, _all_of(rival, direct), ours, mean=2.0, worst=1.0)
-    for subject, seconds in times(OPENCV, FFT_BACKEND).items():
-        what = f"apply_filter on fft, {subject}: speed over opencv and scipy.signal"
-        yield from _speed(what, _among(rival, [subject]), {subject: seconds}, mean=2.0)
+    what = "apply_filter, small kernels: speed over opencv and scipy.signal"
+    yield from _speed(what, _all_of(rival, FILTERS), times(OPENCV, TUNED_BACKEND), mean=2, worst=1)
+
+    rival = fastest(*[times(LARGE_KERNEL, name) for name in large_kernels.RIVALS])
+    for contender, mean, worst in (
+        (TUNED_BACKEND, 1.5, 1.0),
+        (large_kernels.POSITIVE, 1.5, 1.0),
+        (FFT_BACKEND, 3.0, 1.5),
+    ):
+        what = f"apply_filter on {contender}, large kernels: speed over opencv and scipy.signal"
+        yield from _speed(what, rival, times(LARGE_KERNEL, contender), mean=mean, worst=worst)
+
+    what = "gaussian_filter: speed over opencv and scipy.ndimage"
+    rival = fastest(times(GAUSSIAN, OPENCV), times(GAUSSIAN, NDIMAGE))
+    yield from _speed(what, rival, times(GAUSSIAN, TUNED_BACKEND), mean=2, worst=1)
+
+    what = "apply_filter, missing cells: speed over astropy"
+    rival = fastest(*[times(MISSING_CELLS, name) for name in ASTROPY])
+    yield from _speed(what, rival, times(MISSING_CELLS, TUNED_BACKEND), mean=10, worst=3)
 
 
 def _ratio(

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -57,6 +58,15 @@ def test_each_piece_runs_once(pieces, threads):
     done = []
     share_work(done.append, pieces, threads)
     assert sorted(done) == list(range(pieces))
+
+
+def test_an_idle_helper_keeps_nothing_of_the_last_call():
+    barrier, array = threading.Barrier(2), np.ones(3)
+    is_freed = threading.Event()
+    weakref.finalize(array, is_freed.set)
+    share_work(lambda _, held=array: barrier.wait(PATIENCE), 2, 2)
+    del array
+    assert is_freed.wait(PATIENCE)
 
 
 def test_pieces_run_at_once_under_the_caller_s_errstate():

@@ -78,4 +78,4 @@ def _measure_large_kernel(name: str, fft: Backend, rounds: int) -> list[Record]:
 def expect_filtered(wide: Array, x: Array, w: Array, roundings: int) -> Expectation:
     """Expect `wide`, within so many roundings of the largest sum that x and w could give."""
     allowed = roundings * unit_roundoff(x.dtype) * np.abs(x).max() * np.abs(w).sum()
-    return expect_near(wide, allowed)
+    return expect_near(wide, allowed, x.dtype)

@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..compare.measuring import Trial, trial_of, verify_and_time
 from ..dtypes import Array
@@ -107,10 +108,10 @@ def measure_operation(operation: str, contenders: Sequence[Contender], rounds: i
     return measure_calls(operation, ELEMENTWISE, calls, expectation, rounds)
 
 
-def expect_near(wide: Array, allowed: float) -> Expectation:
-    """Expect a float32 result near a float64 one, for jobs on which the oracle takes minutes."""
+def expect_near(wide: Array, allowed: float, dtype: DTypeLike = np.float32) -> Expectation:
+    """Expect a result near a float64 one, for jobs on which the oracle takes minutes."""
     bound = np.full(wide.shape, allowed)
-    return Expectation("y", wide, bound, np.dtype(np.float32), NaiveWork(0, 0, 1))
+    return Expectation("y", wide, bound, np.dtype(dtype), NaiveWork(0, 0, 1))
 
 
 def measure_calls(

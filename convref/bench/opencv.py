@@ -1,4 +1,4 @@
-"""`apply_filter` on photos and signals, beside OpenCV and `scipy.signal`."""
+"""`apply_filter` with small kernels, on photos and signals, beside OpenCV and `scipy.signal`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,7 +13,7 @@ from ..filtering import apply_filter
 from ..geometry import Shape
 from ..testing.expectations.bounds import TRANSFORM_ROUNDINGS
 from .contenders import TUNED_BACKEND, Contender, backend_among
-from .filters import FFT_BACKEND, SIGNAL, expect_filtered
+from .filters import SIGNAL, expect_filtered
 from .measure import measure
 from .results import OPENCV, Record
 from .timing import Call
@@ -26,7 +26,6 @@ class Filter(NamedTuple):
     kernel_shape: Shape
     dtype: str = "float32"
     gaussian: bool = False
-    backend: str = TUNED_BACKEND
 
 
 GREY = (1080, 1920)
@@ -46,17 +45,15 @@ FILTERS = {
     "9 taps": Filter(SAMPLES, (9,)),
     "63 taps": Filter(SAMPLES, (63,)),
     "255 taps": Filter(SAMPLES, (255,)),
-    "63x63, float32 grey": Filter(GREY, (63, 63), backend=FFT_BACKEND),
-    "4,097 taps": Filter(SAMPLES, (4097,), backend=FFT_BACKEND),
 }
 DIRECT_CONVOLVE = "convolve"
 RIVALS = (OPENCV, *SIGNAL, DIRECT_CONVOLVE)
 
 
 def measure_filter(name: str, contenders: Sequence[Contender], rounds: int) -> list[Record]:
-    """Time one of `FILTERS`, if its backend is among the contenders."""
+    """Time one of `FILTERS` on the default backend."""
     case = FILTERS[name]
-    backend = backend_among(contenders, case.backend)
+    backend = backend_among(contenders, TUNED_BACKEND)
     if backend is None:
         return []
     cv2 = import_module("cv2")
@@ -82,7 +79,7 @@ def measure_filter(name: str, contenders: Sequence[Contender], rounds: int) -> l
     calls: dict[str, Call] = {
         backend.name: partial(apply_filter, x, kernel, backend=backend),
         OPENCV: lambda: opencv().reshape(x.shape),
-        **_scipy_calls(case, padded, flipped),
+        **_scipy_calls(padded, flipped),
     }
     wide = signal.fftconvolve(padded.astype(np.float64), flipped.astype(np.float64), "valid")
     direct = expect_filtered(wide, padded, kernel, kernel.size + 2)
@@ -95,14 +92,12 @@ def measure_filter(name: str, contenders: Sequence[Contender], rounds: int) -> l
         return measure(trials, rounds)
 
 
-def _scipy_calls(case: Filter, padded: Array, flipped: Array) -> dict[str, Call]:
+def _scipy_calls(padded: Array, flipped: Array) -> dict[str, Call]:
     """Return those of `scipy.signal`'s methods that stand a chance on this case."""
     signal = import_module("scipy.signal")
     calls: dict[str, Call] = {
         name: partial(getattr(signal, name), padded, flipped, "valid") for name in SIGNAL
     }
-    if case.backend == FFT_BACKEND:
-        return calls
     if padded.ndim == 1:
         calls[DIRECT_CONVOLVE] = partial(signal.convolve, padded, flipped, "valid", "direct")
         return calls

@@ -5,9 +5,11 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from ..testing.expectations.bounds import ELEMENTWISE_BOUNDS
+from .blurs import GAUSSIANS, HOLES, measure_gaussian, measure_holes
 from .contenders import TUNED_BACKEND, Contender
 from .everyday import EVERYDAY_CALLS, measure_everyday
 from .filters import LARGE_KERNELS, PHOTO, measure_large_filter
+from .large_kernels import CASES, measure_large_kernel
 from .layers import EXTRA_LAYERS
 from .measure import measure_extra_layer, measure_operation
 from .networks import NETWORKS, measure_network
@@ -60,6 +62,24 @@ SUITES = {
         measure_filter,
         modules=("cv2", "scipy"),
         if_missing='the opencv suite is left out: it needs pip install ".[peers]"',
+    ),
+    "large-kernels": Suite(
+        CASES,
+        measure_large_kernel,
+        modules=("cv2", "scipy"),
+        if_missing='the large kernels are left out: they need pip install ".[peers]"',
+    ),
+    "gaussians": Suite(
+        GAUSSIANS,
+        measure_gaussian,
+        modules=("cv2", "scipy"),
+        if_missing='the Gaussians are left out: they need pip install ".[peers]"',
+    ),
+    "missing-cells": Suite(
+        HOLES,
+        measure_holes,
+        modules=("astropy",),
+        if_missing='the missing cells are left out: they need pip install ".[peers]"',
     ),
 }
 DEFAULT_SUITES = tuple(name for name, suite in SUITES.items() if suite.by_default)

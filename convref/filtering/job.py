@@ -72,7 +72,10 @@ class Job:
             return out
 
         cuts = cut_axes(out.shape, self.kernel_shape)
-        filter_block = partial(self._filter_block, data, border, border_for_later(border, cuts))
+        # A border of zeros is present, not missing, so it must be there before the mask is made.
+        is_counted = self.omit and border.mode == "zeros"
+        later = Border.none(data.ndim) if is_counted else border_for_later(border, cuts)
+        filter_block = partial(self._filter_block, data, border, later)
         if overwrites:
             in_place.overwrite(out, cuts, filter_block, self.kernel_shape, border.mode)
             return out
@@ -81,7 +84,7 @@ class Job:
         return out
 
     def _filter_block(self, data: Array, border: Border, later: Border, block: Block) -> Array:
-        dtype = self.kernel.real[0].dtype
+        dtype = self._real_dtype
         if data.dtype.kind == "c":
             dtype = np.result_type(dtype, np.complex64)
         cells = read_part(np.asarray(data), block, self.kernel_shape, border, later, dtype)
@@ -99,20 +102,22 @@ class Job:
 
     def _filter_present(self, cells: Array, is_missing: Array, border: Border) -> Array:
         """Sum the cells that are present, and divide by their share of the kernel's sum."""
-        sums = self._filter_complex(np.where(is_missing, 0, cells), border)
-        is_present = np.logical_not(is_missing).astype(self.kernel.real[0].dtype)
-        ones_outside = border._replace(value=1.0) if border.mode == "zeros" else border
-        weights = self._filter_complex(is_present, ones_outside)
-        weights /= self._kernel_sum
-        np.copyto(weights, np.nan, where=np.abs(weights) <= self._least_share)
-        sums /= weights
+        np.copyto(cells, 0, where=is_missing)
+        sums = self._filter_complex(cells, border)
+        is_present = np.logical_not(is_missing).view(np.uint8)
+        shares = self._filter_complex(is_present, border)
+        shares /= self._kernel_sum
+        sums /= shares
+        is_empty = np.abs(shares) <= self._least_share if self._least_share else shares == 0
+        if is_empty.any():
+            sums[is_empty] = np.nan
         return sums
 
     def _filter_complex(self, cells: Array, border: Border) -> Array:
         """(a + bi) ⋆ (c + di) = (a ⋆ c - b ⋆ d) + (a ⋆ d + b ⋆ c)i, without the absent parts."""
 
         def filtered(part: Array, kernels: list[Array]) -> Array:
-            result = np.empty(self.result_shape(part.shape, border), part.dtype)
+            result = np.empty(self.result_shape(part.shape, border), self._real_dtype)
             self._filter_real(result, np.ascontiguousarray(part), kernels, border)
             return result
 
@@ -144,11 +149,16 @@ class Job:
             filter_in_passes(result, data, kernels, border, partial(convolve_pass, self.backend))
 
     @property
+    def _real_dtype(self) -> DType:
+        """The dtype in which the backend computes."""
+        return self.kernel.real[0].dtype
+
+    @property
     def _least_share(self) -> float:
         """The share of the kernel's sum that cannot be told from none. A transform blurs zeros."""
         if self.backend.accuracy == "componentwise":
             return 0
-        return NOISE_ROUNDINGS * float(np.finfo(self.kernel.real[0].dtype).epsneg)
+        return NOISE_ROUNDINGS * float(np.finfo(self._real_dtype).epsneg)
 
     @cached_property
     def _kernel_sum(self) -> complex:

@@ -11,7 +11,17 @@ from mkdocs.structure.files import File
 
 from convref.bench.layers import EXTRA_LAYERS
 from convref.bench.plots import TITLES, draw_one
-from convref.bench.results import ELEMENTWISE, EVERYDAY, FILTER, NETWORK, OPENCV, SMALL_OPERATION
+from convref.bench.results import (
+    ELEMENTWISE,
+    EVERYDAY,
+    FILTER,
+    GAUSSIAN,
+    LARGE_KERNEL,
+    MISSING_CELLS,
+    NETWORK,
+    OPENCV,
+    SMALL_OPERATION,
+)
 
 SAVED = Path(__file__).parents[2] / "benchmarks"
 sys.path.append(str(SAVED))
@@ -131,6 +141,9 @@ PARTS = {
     "extra_forward": lambda: by_subject(["forward", "prepared"], gflops, extra=True),
     "extra_gradients": lambda: by_subject(["gradients"], gflops, extra=True),
     "opencv": lambda: by_subject([OPENCV], milliseconds),
+    "large_kernels": lambda: by_subject([LARGE_KERNEL], milliseconds),
+    "gaussians": lambda: by_subject([GAUSSIAN], milliseconds),
+    "missing_cells": lambda: by_subject([MISSING_CELLS], milliseconds),
     "forward": lambda: by_subject(["forward", "prepared"], gflops),
     "gradients": lambda: by_subject(["gradients"], gflops),
     "elementwise": lambda: by_subject([ELEMENTWISE], milliseconds),

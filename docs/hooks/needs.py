@@ -6,6 +6,7 @@ import sys
 IN_THE_BROWSER = {"numpy", "convref", "convref_backends", *sys.stdlib_module_names}
 PHOTOS = {"skimage.data.camera", "skimage.data.chelsea"}  # the site serves these
 LIBRARIES = {
+    "dask": "Dask",
     "jax": "JAX",
     "numba": "Numba",
     "onnx": "ONNX",
@@ -16,10 +17,12 @@ LIBRARIES = {
 # The parts of convref that rest on a library: as code imports them, and as it names them in quotes.
 PARTS = {
     "cython_im2col": "Cython",
-    "fft": "SciPy",
+    "fft": "Numba",
     "jax_xla": "JAX",
     "numba_direct": "Numba",
+    "numba_filters": "Numba",
     "numba_ops": "Numba",
+    "overlap_save": "Numba",
     "parametrize_with_checks": "pytest",
     "simd": "Numba",
     "winograd": "Numba",

@@ -17,6 +17,9 @@ RIVALS = {
     "small-operations": {"torch", "plain numpy"},
     "winograd-layers": {"torch", "onnxruntime"},
     "opencv": {"opencv", "fftconvolve"},
+    "large-kernels": {"fft", "oaconvolve", "fftconvolve"},
+    "gaussians": {"ndimage"},
+    "missing-cells": {"convolve_fft"},
 }
 
 
@@ -43,17 +46,22 @@ def test_torch_passes_verification_on_elementwise_operations(operation):
     assert record.problem is None
 
 
-@pytest.mark.parametrize(
-    ("suite", "subject"),
-    [(suite, name) for suite, row in SUITES.items() if not row.by_default for name in row.subjects],
-)
+def subjects():
+    """Where a suite is one call on a grid of sizes, every fourth subject stands for the rest."""
+    for suite, row in SUITES.items():
+        if not row.by_default:
+            step = 4 if suite in ("large-kernels", "gaussians", "missing-cells") else 1
+            yield from ((suite, name) for name in list(row.subjects)[::step])
+
+
+@pytest.mark.parametrize(("suite", "subject"), list(subjects()))
 def test_each_suite_is_verified_on_both_sides(suite, subject):
     contenders = [BackendContender(get_backend(name)) for name in ("numba", "winograd", "fft")]
     contenders += [peer(1) for peer in PEERS.values()]
     records = SUITES[suite].measure(subject, contenders, 1)
     assert [record.problem for record in records] == [None] * len(records)
     names = {record.contender for record in records}
-    assert names & {"numba", "fft"}
+    assert "numba" in names
     assert names >= RIVALS[suite]
     assert {record.extra for record in records} == {suite == "winograd-layers"}
 

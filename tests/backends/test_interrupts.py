@@ -49,6 +49,7 @@ def count_interrupts(script):
     return len(done.stdout.splitlines())
 
 
+@pytest.mark.slow
 def test_the_team_s_helper_still_comes():
     script = """
 from convref_backends.simd import team

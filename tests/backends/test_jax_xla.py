@@ -42,6 +42,7 @@ def geometry(x_shape, w_shape, **options):
 
 
 @pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.slow
 def test_each_method_and_its_autodiff_equal_naive(name):
     x_shape, w_shape, options, method = LAYERS[name]
     y_shape = convref.output_shape(x_shape, w_shape, **options)

@@ -75,6 +75,7 @@ def test_the_jobs_take_every_family_and_are_padded_first_or_not():
 
 
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.slow
 def test_channels_last_is_exact_on_integers(job):
     x, w, bias, dy, options = operands(job, partial(np.random.default_rng(0).integers, -3, 4))
     x, dy = (np.moveaxis(array, 1, -1).copy() for array in (x, dy))
@@ -132,6 +133,7 @@ def test_broadcast_rows_are_split_between_threads(a_shape, b_shape):
 @pytest.mark.parametrize(
     "shape", [(1, 300, 301, 3), (3, 37, 31, 70), (5, 3, 3, 1000), (2, 99_999, 2), (2, 9, 9, 9, 17)]
 )
+@pytest.mark.slow
 def test_channels_last_is_transposed_exactly(shape, dtype):
     x = np.random.default_rng(0).standard_normal(shape).astype(dtype)
     spatial, channels = "DHW"[2 - len(shape) :], shape[-1]

@@ -210,6 +210,7 @@ print(threading.active_count())
     assert run_python(jobs) == "12"
 
 
+@pytest.mark.slow
 def test_it_runs_where_no_cache_directory_is_writable():
     refuse = """
 from numba.core import caching

@@ -136,6 +136,7 @@ def test_conduct_is_judged_as_in_process(monkeypatch):
         ("input()", "exception", "EOFError"),
     ],
 )
+@pytest.mark.slow
 def test_a_call_that_ends_the_process_is_a_failure(statement, kind, message):
     write(f"def relu(x):\n    {statement}\n")
     (failure,) = report_of("mine.py:relu", *RELU, status=1)["failures"]
@@ -206,6 +207,7 @@ def on_each(action):
         ("on_each(lambda each: os.write(each, b'!'))", "it writes to a file"),
     ],
 )
+@pytest.mark.slow
 def test_code_that_upsets_the_checker_gets_the_cause_in_a_line(statement, cause, in_a_call):
     if in_a_call:
         write(f"{EACH_DESCRIPTOR}def relu(x):\n    {statement}\n    return x.clip(0)")
@@ -336,6 +338,7 @@ def test_the_codes_text_stays_short_and_plain():
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_no_process_outlives_the_command(ending):
     # The code and its children hold a named pipe open, so it reads as ended once they are gone.
     os.mkfifo("alive")

@@ -74,6 +74,7 @@ def test_a_hang_with_the_gil_held_is_stopped(child):
 @pytest.mark.parametrize(
     "loop", ["pass", "time.sleep(0.001)", "__import__('subprocess').run([sys.executable, '-V'])"]
 )
+@pytest.mark.slow
 def test_an_endless_loop_is_stopped_whatever_it_does(child, loop):
     with pytest.raises(TimeoutError):
         ask(child, f"with timed():\n while True: {loop}", 0.2, 60)

@@ -170,6 +170,7 @@ KINDS = [
 
 @pytest.mark.parametrize("options", KINDS)
 @pytest.mark.parametrize("format", ["npy", "hex"])
+@pytest.mark.slow
 def test_the_expected_files_pass_and_zeros_fail(run, options, format):
     assert run("vectors", "v", "--format", format, *options.split()).exit_code == 0
     answer_rightly()
@@ -461,6 +462,7 @@ def test_rewriting_keeps_what_is_the_users(run, answered):
         "vectors photo.png",
     ],
 )
+@pytest.mark.slow
 def test_bad_usage_is_one_line(run, answered, command):
     result = run(*command.split())
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)

@@ -183,6 +183,7 @@ def by_padding(data, kernel, axes, mode, extent):
 @pytest.mark.parametrize("extent", ["same", "valid", "full"])
 @pytest.mark.parametrize("mode", SCIPY_MODES)
 @pytest.mark.usefixtures("always_factored")
+@pytest.mark.slow
 def test_every_extent_and_border_is_exact(mode, extent, backend, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 2**14)
     random = np.random.default_rng([len(mode), len(extent)])

@@ -77,6 +77,7 @@ def run_on_vectors(folder, function, **keywords):
         (None, 32),
     ],
 )
+@pytest.mark.slow
 def test_the_width_that_the_shapes_need_passes_and_one_bit_less_fails(op, only, needed, tmp_path):
     for kind in (wrapping, saturating):
         assert first_failure(narrowed(op, kind(needed - 1)), op=op, only=only)[0]

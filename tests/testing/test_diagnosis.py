@@ -87,6 +87,7 @@ def wrong_on(is_wrong):
         ),
     ],
 )
+@pytest.mark.slow
 def test_parity_multiples_and_equalities_are_put_into_words(is_wrong, conditions):
     [failure] = check(wrong_on(is_wrong)).failures
     assert failure.diagnosis == f"Wrong only when {conditions}."

@@ -218,6 +218,7 @@ def refuses_groups(x, w, groups=1):
         (pads_every_axis, {"skip": "per_axis"}),
     ],
 )
+@pytest.mark.slow
 def test_a_bug_in_an_option_gets_no_advice_to_skip_it(function, keywords):
     report = check(function, **keywords)
     assert (report.state, report.hints) == ("failed", ())

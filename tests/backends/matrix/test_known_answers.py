@@ -47,6 +47,7 @@ CHANNELS_LAST_Y = np.reshape(
 )
 
 
+@pytest.mark.slow
 def test_channels_last(be, assert_sums):
     y = be.convolve(counting(1, 2, 3, 3), counting(1, 1, 3, 3), padding="valid", **CHANNELS_LAST)
     assert_sums(y, CHANNELS_LAST_Y)
@@ -162,6 +163,7 @@ def test_out_is_the_input(be, assert_sums):
     assert_sums(x, row(3, 6, 5))
 
 
+@pytest.mark.slow
 def test_concurrent_callers(be, assert_sums):
     threads, w = 8, row(1, 10)
     cells = 500 if be.name == "naive" else 200_000  # enough for calls to overlap and be split
@@ -215,6 +217,7 @@ LIMITED_SCRATCH = [name for name in convref.backend_names() if name not in ("nai
 
 
 @pytest.mark.parametrize("be", LIMITED_SCRATCH, indirect=True)
+@pytest.mark.slow
 def test_the_column_matrix_is_never_built_whole(be, assert_sums):
     x, w = np.ones((8, 32, 256, 256), np.float32), np.ones((1, 32, 9, 9), np.float32)
     taps_inside = np.convolve(np.ones(256), np.ones(9), "same")

@@ -79,8 +79,12 @@ def applies(name, check):
 def is_quick(name, check):
     if name in ("numpy", "cython"):
         return True
-    if name in ("winograd", "jax"):
+    if name in ("winograd", "fft", "jax"):
         return False  # they have known answers, and tests of their own
+    if name == "numba" and check.case.is_convolution and check.case.work > NAIVE_WORK:
+        return False  # each size of tile compiles anew
+    if name == "numba" and "transpose" in check.case.operation:
+        return False
     return is_named(check) and check.case.dtype == "float32"
 
 

@@ -107,6 +107,7 @@ nav:
       - examples/resnet.md
       - how-to/scale-with-jax.md
       - reference/rules.md
+      - reference/filters.md
       - reference/backends.md
       - how-to/compare.md
       - reference/benchmarks.md

@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from convref.threads import share_work, thread_count
+from convref.threads import _count_cpus, share_work, thread_count
 
 PATIENCE = 30  # seconds, so that a fault fails a test rather than hangs it
 
@@ -33,6 +33,7 @@ def test_a_container_s_quota_limits_the_default(monkeypatch):
     for name in ("CONVREF_NUM_THREADS", "OMP_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)
     thread_count()  # which does its imports before the files are replaced
+    _count_cpus.cache_clear()
     monkeypatch.setattr(os.path, "exists", lambda path: path == "/sys/fs/cgroup/cpu.max")
     with mock.patch("builtins.open", mock.mock_open(read_data="200000 100000")):
         assert thread_count() == 2

@@ -1,4 +1,4 @@
-"""Each row of the how-to's table of other libraries' filters is true."""
+"""Each row of the manual's table of other libraries' filters is true."""
 
 import re
 from pathlib import Path
@@ -9,11 +9,11 @@ import pytest
 import scipy.ndimage
 import scipy.signal
 
-from convref import apply_filter
+from convref import apply_filter, gaussian_filter
 
-PAGE = Path(__file__).parents[2] / "docs/how-to/filter-a-photo.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/filters.md"
 ROWS = re.findall(
-    r"^\| `((?:np|scipy|cv2)\..*?)` \| `(apply_filter.*?)` \|",
+    r"^\| `((?:np|scipy|cv2)\..*?)` \| `(\w+_filter.*?)` \|",
     PAGE.read_text(encoding="utf-8"),
     re.M,
 )
@@ -26,13 +26,13 @@ def test_the_table_has_each_library():
 @pytest.mark.parametrize(("theirs", "ours"), ROWS)
 @pytest.mark.parametrize("taps", [4, 5])
 def test_a_row_gives_the_same_numbers(theirs, ours, taps):
-    rng, bell = np.random.default_rng(0), np.exp(-(np.arange(-8, 9) ** 2) / 8)
+    rng = np.random.default_rng(0)
     names = {
         "np": np,
         "scipy": scipy,
         "cv2": cv2,
         "apply_filter": apply_filter,
-        "bell": bell / bell.sum(),
+        "gaussian_filter": gaussian_filter,
     }
     names |= {"x": rng.random(30), "photo": rng.random((30, 40))}
     names |= {"k": rng.random(taps), "kernel": rng.random((taps, taps))}

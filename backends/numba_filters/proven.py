@@ -13,12 +13,14 @@ and costs decide only how long a block takes. The bounds alone decide which outp
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import product
 from math import inf, isfinite, prod
 
 import numpy as np
 
 from convref.dtypes import Array
-from convref.geometry import Shape, valid_shape
+from convref.filtering.blocks import Block
+from convref.geometry import Shape, ceil_div, slices, valid_shape
 
 from ..overlap_save.sizes import tile_count
 from ..overlap_save.spectra import largest_norm
@@ -35,6 +37,7 @@ MASK_COST = 250  # for an output, in a block that has NaNs or windows of zeros
 ZERO_TEST_COST = 60  # for an output, to find the windows of zeros
 LONE_TERM_COST = 10  # for a term of a window that is summed by itself
 BOX_COST = 2_000_000  # of the Python around a direct filter
+MOST_UNCUT_COST = 10**8  # dearer open outputs are cut in half, to find where they are dense
 WORTH_A_TRY = 0.15  # of the direct cost: a method this cheap runs even if some probes fail
 
 
@@ -154,20 +157,31 @@ class ProvenFilter:
             is_open &= is_occupied
 
     def _mend(self, y: Array, cells: Array, is_open: Array, threads: int) -> None:
-        """Sum the open outputs directly, in the cheaper way: one by one, or as one box."""
+        """Sum the open outputs directly: as a box where they are dense, and elsewhere one by one."""
         count = np.count_nonzero(is_open)
         if not count:
             return
         box = box_around(is_open)
-        if self._lone_cost(count) < y[box].size * self._direct_cost + BOX_COST:
+        y = y[box]
+        is_open = is_open[box]
+        cells = cells[self._cells_of(box)]
+        lone_cost = self._lone_cost(count)
+        box_cost = y.size * self._direct_cost + BOX_COST
+        if 2 * count < y.size and min(lone_cost, box_cost) > MOST_UNCUT_COST:
+            for half in _halves(y.shape):
+                self._mend(y[half], cells[self._cells_of(half)], is_open[half], threads)
+        elif lone_cost < box_cost:
             places = np.unravel_index(np.flatnonzero(is_open), y.shape)
-            y[places], _ = sum_windows(cells, self._taps, places)
-            return
+            y[places], _ = sum_windows(np.ascontiguousarray(cells), self._taps, places)
+        else:
+            sums = np.empty(y.shape, y.dtype)
+            self._sum_directly(sums, np.ascontiguousarray(cells), threads)
+            y[...] = sums
+
+    def _cells_of(self, box: Block) -> Block:
+        """Return the cells that a box of outputs reads."""
         reach = (1, *self._taps.shape)
-        read = tuple(slice(cut.start, cut.stop + taps - 1) for cut, taps in zip(box, reach))
-        sums = np.empty(y[box].shape, y.dtype)
-        self._sum_directly(sums, np.ascontiguousarray(cells[read]), threads)
-        y[box] = sums
+        return tuple(slice(cut.start, cut.stop + taps - 1) for cut, taps in zip(box, reach))
 
     def _lone_cost(self, outputs: int | np.integer) -> int:
         return int(outputs) * self._taps.size * LONE_TERM_COST
@@ -180,6 +194,14 @@ class ProvenFilter:
 
     def _masked_cost(self, cells: Array) -> float:
         return self._cost(self._methods[-1], cells) + MASK_COST * cells.itemsize
+
+
+def _halves(shape: Shape) -> list[Block]:
+    """Cut a shape across its longest axis."""
+    longest = shape.index(max(shape))
+    cuts = [[slice(0, length)] for length in shape]
+    cuts[longest] = slices(shape[longest], ceil_div(shape[longest], 2))
+    return list(product(*cuts))
 
 
 @lru_cache(maxsize=64)

@@ -45,7 +45,7 @@ def box_around(is_marked: Array) -> tuple[slice, ...]:
     for axis in range(is_marked.ndim):
         others = tuple(other for other in range(is_marked.ndim) if other != axis)
         line = np.asarray(is_marked.any(axis=others))
-        box.append(slice(line.argmax(), len(line) - line[::-1].argmax()))
+        box.append(slice(int(line.argmax()), len(line) - int(line[::-1].argmax())))
     return tuple(box)
 
 

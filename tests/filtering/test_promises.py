@@ -51,6 +51,7 @@ def probes(request, monkeypatch):
     if request.param == "unprobed":
         monkeypatch.setattr(proven.ProvenFilter, "_would_prove", lambda *_: True)
         monkeypatch.setattr(proven, "MASK_COST", -(10**9))
+        monkeypatch.setattr(proven, "MOST_UNCUT_COST", 10**5)
 
 
 @pytest.fixture

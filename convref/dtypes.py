@@ -28,17 +28,23 @@ def as_operand(name: str, value: Any, *, allow_complex: bool = False) -> Operand
         weak = False
     elif isinstance(value, Operand):
         return value
-    elif _has_mask(value):
-        raise TypeError(f"{name} holds a masked array; choose its hidden values with .filled()")
     else:
+        _refuse_mask(name, value)
         weak = isinstance(value, (int, float, list, tuple)) and not isinstance(value, np.generic)
         try:
-            array = np.asarray(value)
+            converted = np.asanyarray(value)
         except ValueError as error:
             raise ValueError(f"{name} is not a rectangular array: {error}") from None
+        _refuse_mask(name, converted)  # an object such as astropy's CCDData shows its mask only now
+        array = np.asarray(converted)
     if not (allow_complex and array.dtype.char in COMPLEX_CODES):
         check_dtype(name, array.dtype)
     return Operand(array, weak)
+
+
+def _refuse_mask(name: str, value: Any) -> None:
+    if _has_mask(value):
+        raise TypeError(f"{name} holds a masked array; choose its hidden values with .filled()")
 
 
 def _has_mask(value: Any) -> bool:

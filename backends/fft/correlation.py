@@ -1,10 +1,10 @@
 """The sum behind every pass, where c and t are coordinates:
 
-    total[sample, group, output](c) += Σ long[sample, group, input](c + t)
-                                         · short[group, output, input](t)
+    total[sample, group, output](c) += Σ data[sample, group, input](c + t)
+                                         · kernel[group, output, input](t)
 
-The short signal is the kernel. If its spectra would be too large, it is cut into *pieces*, by its
-channels and by its points. Each piece is transformed once, and then meets every block of the total.
+The kernel is w, or for dw it is dy. If its spectra would be too large, it is cut into *pieces*, by
+its channels and its points. Each piece is transformed once, and meets every block of the total.
 """
 
 from collections.abc import Iterable, Iterator
@@ -34,38 +34,45 @@ KeptSpectra = dict[Any, list[Spectra]]
 
 
 def add_correlation(
-    total: Signal, long: Signal, short: Signal, threads: int, kept: KeptSpectra | None = None
+    total: Signal, data: Signal, kernel: Signal, threads: int, kept: KeptSpectra | None = None
 ) -> None:
     """Add to `total`, at its own points, the correlation of the other two.
 
     Raises:
         OverflowError: A spectrum overflowed, though the direct sums might not.
     """
-    tile, spans = _choose_sizes(total, short)
-    pieces = list(_cut(short, tile, spans))
+    tile, spans = _choose_sizes(total, kernel)
+    pieces = list(_cut(kernel, tile, spans))
     spectra: Iterable[Spectra] = (_spectra_of(piece, tile, threads) for piece, _ in pieces)
 
     kernels = sum(prod(piece.values.shape[:3]) for piece, _ in pieces)
-    if kept is not None and 2 * kernels * prod(tile) * short.values.itemsize <= MOST_KEPT_BYTES:
-        spectra = kept.get((tile, spans)) or list(spectra)
-        kept.clear()
-        kept[tile, spans] = spectra
+    if kept is not None and 2 * kernels * prod(tile) * kernel.values.itemsize <= MOST_KEPT_BYTES:
+        spectra = _kept_or_new(kept, (tile, spans), spectra)
 
     for (piece, (groups, outputs, inputs)), transformed in zip(pieces, spectra):
-        sums = total.channels(ALL, groups, outputs)
-        _add_piece(sums, long.channels(ALL, groups, inputs), piece, transformed, tile, threads)
+        sums = total.select(ALL, groups, outputs)
+        _add_piece(sums, data.select(ALL, groups, inputs), piece, transformed, tile, threads)
+
+
+def _kept_or_new(kept: KeptSpectra, sizes: Any, new: Iterable[Spectra]) -> list[Spectra]:
+    spectra = kept.get(sizes)
+    if spectra is None:
+        spectra = list(new)
+        kept.clear()
+        kept[sizes] = spectra
+    return spectra
 
 
 def _spectra_of(piece: Signal, tile: Shape, threads: int) -> Spectra:
     return Spectra(piece.dense(piece.firsts, piece.spans), tile, threads)
 
 
-def _choose_sizes(total: Signal, short: Signal) -> tuple[Shape, Shape]:
+def _choose_sizes(total: Signal, kernel: Signal) -> tuple[Shape, Shape]:
     """Return the tile, and the most cells that a piece may span."""
-    _, outputs, inputs = short.values.shape[:3]
-    itemsize = short.values.itemsize
+    _, outputs, inputs = kernel.values.shape[:3]
+    itemsize = kernel.values.itemsize
     most_cells = TILE_BYTES // itemsize
-    spans = list(short.spans)
+    spans = list(kernel.spans)
 
     def roomy_tile() -> Shape:
         """Return a tile in which a piece leaves room for as many outputs as it has taps."""
@@ -79,12 +86,16 @@ def _choose_sizes(total: Signal, short: Signal) -> tuple[Shape, Shape]:
     return tile, tuple(spans)
 
 
-def _cut(short: Signal, tile: Shape, spans: Shape) -> Iterator[tuple[Signal, tuple[slice, ...]]]:
-    """Yield each piece of the short signal, and which groups, outputs and inputs it has."""
-    groups, outputs, inputs = short.values.shape[:3]
-    tile_bytes = prod(tile) * short.values.itemsize
+def _cut(kernel: Signal, tile: Shape, spans: Shape) -> Iterator[tuple[Signal, tuple[slice, ...]]]:
+    """Yield each piece of the kernel, and which groups, outputs and inputs it has."""
+    groups, outputs, inputs = kernel.values.shape[:3]
+    tile_bytes = prod(tile) * kernel.values.itemsize
+
+    # A thread has a tile for each channel, and the piece has a spectrum for each pair of channels.
     most_channels = max(TILE_BYTES // tile_bytes, 1)
     most_kernels = max(SPECTRA_BYTES // (2 * tile_bytes), 1)
+
+    # Inputs and outputs share that room evenly, and whole groups fill what is left.
     most_inputs = min(inputs, most_channels, max(isqrt(most_kernels), most_kernels // outputs))
     most_outputs = min(outputs, most_channels, most_kernels // most_inputs)
     most_groups = min(
@@ -93,12 +104,12 @@ def _cut(short: Signal, tile: Shape, spans: Shape) -> Iterator[tuple[Signal, tup
     )
     cuts = (slices(groups, most_groups), slices(outputs, most_outputs), slices(inputs, most_inputs))
     for channels in product(*cuts):
-        for piece in short.channels(*channels).pieces(spans):
+        for piece in kernel.select(*channels).pieces(spans):
             yield piece, channels
 
 
 def _add_piece(
-    total: Signal, long: Signal, piece: Signal, spectra: Spectra, tile: Shape, threads: int
+    total: Signal, data: Signal, piece: Signal, spectra: Spectra, tile: Shape, threads: int
 ) -> None:
     """Share the blocks of the total between the threads. No two blocks overlap."""
     samples = len(total.values)
@@ -111,10 +122,10 @@ def _add_piece(
 
     def add_block(index: int) -> None:
         some_samples, points = blocks[index]
-        sums = points.channels(some_samples)
+        sums = points.select(some_samples)
         origin = tuple(map(add, sums.firsts, piece.firsts))
         spans = tuple(a + b - 1 for a, b in zip(sums.spans, piece.spans))
-        read = long.channels(some_samples).within(origin, spans)
+        read = data.select(some_samples).within(origin, spans)
         if read.values.size:  # or else this block reads only padding
             y = _correlate(read.dense(origin, spans), piece, spectra, tile, threads_per_block)
             sums.values[...] += y[sums.cells(sums.firsts)]

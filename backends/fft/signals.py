@@ -15,11 +15,11 @@ from convref.geometry import Shape, ceil_div, slices
 
 
 class Signal(NamedTuple):
-    """Three axes of channels at each of some evenly spaced points.
+    """An array with three leading axes, such as samples, groups and channels, and then points.
 
     Attributes:
-        values: `(*channels, *points)`. It is a view, so it can be added to.
-        axes: The coordinates of the points along each spatial axis, in rising order.
+        values: A view of the array, so it can be added to.
+        axes: The evenly spaced coordinates of the points along each spatial axis, in rising order.
     """
 
     values: Array
@@ -40,11 +40,11 @@ class Signal(NamedTuple):
         return Signal(np.flip(self.values, tuple(range(3, self.values.ndim))), axes)
 
     def transposed(self, *order: int) -> "Signal":
-        """Put the three axes of channels in another order."""
+        """Put the three leading axes in another order."""
         return Signal(np.moveaxis(self.values, order, (0, 1, 2)), self.axes)
 
-    def channels(self, *cuts: slice) -> "Signal":
-        """Keep some of the channels."""
+    def select(self, *cuts: slice) -> "Signal":
+        """Keep part of each leading axis."""
         return Signal(self.values[cuts], self.axes)
 
     def within(self, firsts: Iterable[int], spans: Iterable[int]) -> "Signal":

@@ -4,10 +4,18 @@ For a complex tile x of N cells and a kernel w, that error is at most
 
     ROUNDINGS_PER_BIT · log2(N) · u · ‖x‖₂ · ‖w‖₂
 
-where u is one rounding. A radix-4 stage covers two bits of N. It rounds two additions (2u), one
-complex product (√5 u) and its root of unity (2.5u). The three transforms then give 10.1 for each
-bit, and the rest covers the product of the spectra. An output is a sum over all the bins, so the
-Cauchy-Schwarz inequality bounds it by the two norms.
+where u is one rounding. The reasons are these:
+
+- A radix-4 stage covers two bits of N. It rounds two additions (2u), one complex product (√5 u) and
+  a root of unity (2.5u: about u from its angle, √2 u from its sine and cosine). That is 3.4u for
+  each bit. A signal's twiddle factors cost one more product and root, but the first stage along
+  each of its two axes has exact roots and saves as much.
+- So each spectrum, X and W, has that relative error in the 2-norm.
+- An output of the inverse is a sum of the bins X · W / N, and each bin reaches it through one
+  butterfly of each stage. So the inverse adds the same relative error, times Σ|X · W| / N.
+- By Cauchy-Schwarz, that sum is at most ‖x‖₂ · ‖w‖₂. The same step bounds the spectra's errors.
+
+The three transforms give 10.1 for each bit. The rest covers their product, and the norms' rounding.
 """
 
 from abc import ABC, abstractmethod

@@ -1,7 +1,8 @@
 """One block by FFT, with every promise of a direct sum.
 
-A direct sum of n terms is within n · u · (|x| ⋆ |w|) of the truth, and |y| is never larger than
-|x| ⋆ |w|. So an output is *proven* if the FFT's bound is below n · u · |y|. Otherwise it is *open*.
+A direct sum of n terms is within n · u · (|x| ⋆ |w|) of the truth. A *floor* is a number that is at
+most |x| ⋆ |w|, such as the computed |y| less its own error. An output is *proven* if the FFT's
+bound is below n · u times its floor, with a few roundings to spare. Otherwise it is *open*.
 
 - A window with a NaN is NaN, and a window of zeros is zero.
 - A window of whole numbers is rounded, if the kernel is whole and the bound is below a quarter.
@@ -157,7 +158,7 @@ class ProvenFilter:
             is_open &= is_occupied
 
     def _mend(self, y: Array, cells: Array, is_open: Array, threads: int) -> None:
-        """Sum the open outputs directly: as a box where they are dense, and elsewhere one by one."""
+        """Sum the open outputs directly: as a box where they are dense, or else one by one."""
         count = np.count_nonzero(is_open)
         if not count:
             return

@@ -16,8 +16,8 @@ from ..simd.memory import round_up
 BUTTERFLY_COST = 4.5  # for each cell and each factor of two in a tile's size, there and back
 COPY_COST = 40  # of taking a cell into a block, and its output out again
 PRODUCT_COST = 12  # of one bin, for a pair of channels
-CACHED_BYTES = 2**19  # each doubling of a tile beyond this size slows its transforms by:
-SLOWDOWN = 0.15
+CACHED_BYTES = 2**19  # of a complex tile that stays in cache
+SLOWDOWN = 0.15  # of the transforms, for each doubling of a tile beyond that
 
 BLOCK_CELLS = 2**19  # enough to dwarf the Python around a block
 FEWEST_BLOCKS = 8  # if there are enough tiles, so that the threads end together
@@ -57,7 +57,7 @@ def choose_tile(
     """
 
     def cost(tile: Shape) -> float:
-        # Most machines have at least two threads, and both wait for the kernels' transforms.
+        # Count on two threads. They take two pairs at once, and both wait for the kernels' spectra.
         tiles = round_up(tile_count(samples, positions, taps, tile), 4)
         per_channel = transform_cost(tile, itemsize) + COPY_COST * prod(tile)
         per_tile = per_channel * (inputs + outputs) / 2
@@ -106,4 +106,5 @@ def block_shape(positions: Shape, steps: Shape, tile_cells: int) -> Shape:
 
 def _pairing_axis(along: Shape) -> int:
     """Return the axis whose tiles go into pairs with the least waste."""
-    return min(reversed(range(len(along))), key=lambda axis: along[axis] % 2 / along[axis])
+    wasted_shares = [1 / count if count % 2 else 0 for count in along]
+    return min(reversed(range(len(along))), key=wasted_shares.__getitem__)

@@ -102,7 +102,11 @@ def _plan(tile: Shape, dtype: DType) -> Plan:
 
 
 def _twiddles(rows: int, columns: int, dtype: DType) -> Array:
-    """Return the factors that turn a row's remainder modulo t^columns - r^columns into a circle."""
+    """Return r^column for each row's root r, laid out as lines.
+
+    After the transform down the rows, a row is a remainder modulo t^columns - r^columns. Putting rt
+    for t makes that t^columns - 1, which an ordinary transform along the row can split.
+    """
     n = lane_count(dtype.itemsize)
     twiddles = aligned_empty((rows // n, columns, 2, n), dtype)
     row_turns = bit_reversed(rows).reshape(-1, n)
@@ -125,18 +129,26 @@ def _places(shape: Shape, tile: Shape, taps: Shape, is_result: bool) -> Places:
     tile_steps = [step * stride for step, stride in zip(steps, cell_steps)]
     corners = offsets((samples, *counts), (sample_step, *tile_steps))
 
-    # Along each axis, only the last tile can be cut short. So few tiles differ in their extents.
+    # Along each axis, only the last tile can be cut short. So there are few kinds of tile.
     starts = np.indices(counts).reshape(len(counts), -1).T * steps
-    extents, kinds = np.unique(np.minimum(box, size - starts), axis=0, return_inverse=True)
+    sizes_in_array = np.minimum(box, size - starts)
+    kind_sizes, kinds = np.unique(sizes_in_array, axis=0, return_inverse=True)
     kinds = np.tile(kinds.ravel(), samples)
     if len(corners) % 2:  # the last pair gets an empty tile
         corners = np.append(corners, 0)
-        kinds = np.append(kinds, len(extents))
-        extents = np.vstack([extents, np.zeros_like(box)])
+        kinds = np.append(kinds, len(kind_sizes))
+        kind_sizes = np.vstack([kind_sizes, np.zeros_like(box)])
 
     columns = _columns(tile)
     row_starts = np.transpose(np.unravel_index(np.arange(0, prod(tile), columns), tile))
-    cells_left = extents[:, None] - row_starts  # (kinds, rows, axes)
-    widths = np.where((cells_left > 0).all(axis=2), np.minimum(cells_left[..., -1], columns), 0)
-    rows = row_starts @ cell_steps
-    return Places(corners, rows, kinds, widths.copy(), channels, group_step, channel_step)
+    widths = np.array([_row_widths(each, row_starts, columns) for each in kind_sizes])
+    return Places(
+        corners, row_starts @ cell_steps, kinds, widths, channels, group_step, channel_step
+    )
+
+
+def _row_widths(size: Array, row_starts: Array, columns: int) -> Array:
+    """Return the cells that each row has in a tile of this size. A row starts at an index."""
+    exists = (row_starts < size).all(axis=1)
+    cells_to_the_end = size[-1] - row_starts[:, -1]
+    return np.where(exists, np.minimum(cells_to_the_end, columns), 0)

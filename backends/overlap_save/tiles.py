@@ -6,9 +6,16 @@ round, so they are dropped, and the next tile starts where they began.
 Two real tiles are the real and the imaginary part of one complex tile. A real kernel keeps them
 apart, so no transform of real input is needed.
 
-A tile is a matrix: its last axis is the columns, and its other axes are the rows. It is stored as
-*strips* of `lanes` columns, which are transformed down the rows. Then a *band* of `lanes` rows is
-transposed into a *line*, transformed along the columns, multiplied, and turned back while in cache.
+A tile is a matrix: its last axis is the columns, and its other axes are the rows. With 4 lanes:
+
+          strip 0   strip 1
+         ┌─────────┬─────────┐
+         │ · · · · │ · · · · │     A *strip* is `lanes` columns, so each of its rows is a vector.
+  band 0 │ square  │ square  │     The tile is stored strip by strip, and transformed down them.
+         │ · · · · │ · · · · │
+         │ · · · · │ · · · · │     A *band* is `lanes` rows. Transposing its *squares* makes a
+         ├─────────┼─────────┤     *line*, in which each column is a vector. The line is
+  band 1 │ · · · · │ · · · · │     transformed, multiplied and turned back while it is in cache.
 
 A signal's tile is folded into rows. Its long transform is then the same two steps, with a
 multiplication by *twiddle factors* between them.
@@ -36,7 +43,7 @@ from ..simd.vectors import (
 )
 from .transform import forward, get, inverse, plus, put, times, times_conjugate
 
-ALL_LANES = 0xFFFF
+ALL_LANES = 0xFFFF  # a mask with a bit for each lane of the widest vector
 
 
 class Plan(NamedTuple):
@@ -108,7 +115,9 @@ def correlate_tiles(
     lines = all_lines[worker]
     inputs = sources.channels
     outputs = targets.channels
+    spare_line = lines[inputs]
     bands = plan.rows // lanes(bins)
+    band_size = len(bins) // bands
     filter_size = inputs * lines.shape[1]  # one output's bins in one band
     for item in range(first, stop):
         group, pair = divmod(item, len(sources.corners) // 2)
@@ -119,8 +128,9 @@ def correlate_tiles(
             for i in range(inputs):
                 _band_to_line(lines[i], tiles[i], band, plan)
             for o in range(outputs):
-                start = band * len(bins) // bands + (group * outputs + o) * filter_size
-                total = lines[inputs if o + 1 < outputs else 0]  # the last needs no spare line
+                start = band * band_size + (group * outputs + o) * filter_size
+                # The last output may overwrite an input's line, which spares the cache.
+                total = lines[0] if o == outputs - 1 else spare_line
                 _multiply(total, lines[:inputs], offset(bins, start))
                 _line_to_band(tiles[o], total, band, plan)
 

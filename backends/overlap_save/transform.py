@@ -3,10 +3,13 @@
 A *strip* is an array of complex vectors, each stored as its real lanes and then its imaginary
 lanes. The lanes never meet, so the code reads as a scalar FFT and needs no shuffles.
 
-Read n numbers as a polynomial modulo t^n - 1. A stage splits each *span*, a remainder modulo
-t^4q - r^4, into its four remainders modulo t^q - r, t^q + r, t^q + ir and t^q - ir. In the end each
-span is one number: the polynomial's value at a root of unity, called a *bin*. The bins come out in
-bit-reversed order. A product of spectra does not mind, and the inverse takes them in that order.
+Read n numbers as the coefficients of a polynomial in t, modulo t^n - 1. A *stage* splits each such
+*remainder* into four. One of 4q numbers, modulo t^(4q) - r^4 for some root of unity r, becomes four
+of q numbers, modulo t^q - r, t^q + r, t^q + ir and t^q - ir. In the end each remainder is one
+number: the polynomial's value at a root of unity, called a *bin*.
+
+The bins come out in bit-reversed order. A product of spectra does not mind, and the inverse takes
+them in that order.
 
 >>> from convref_backends.simd.host import lane_count
 >>> from convref_backends.simd.jit import kernel
@@ -54,7 +57,7 @@ def on_unit_circle(turns: Array) -> Array:
 
 @lru_cache(maxsize=32)
 def roots_for(length: int, dtype: DType) -> Array:
-    """Return r, r² and r³ for each span of a stage. Shorter transforms use the table's start."""
+    """Return r, r² and r³ for each remainder. Earlier stages use the table's start."""
     turns = bit_reversed(length // 4) / 4
     powers = on_unit_circle(np.outer(turns, [1, 2, 3]))
     return powers.view(np.float64).astype(dtype).ravel()
@@ -63,14 +66,14 @@ def roots_for(length: int, dtype: DType) -> Array:
 @routine
 def forward(strip: Array, size: int, length: int, inner: int, roots: Array) -> None:
     """Transform a strip of `size` vectors, seen as (outer, length, inner), along its middle."""
-    spans = 1
+    remainders = 1  # into which each transform has been split so far
     if length & ODD_POWERS_OF_TWO:
         _two_point_stage(strip, size, length * inner // 2)
-        spans = 2
-    while spans < length:
-        quarter = length // (4 * spans) * inner
-        for span, start in enumerate(range(0, size, 4 * quarter)):
-            r1, r2, r3 = _powers(roots, span & (spans - 1))
+        remainders = 2
+    while remainders < length:
+        quarter = length * inner // (4 * remainders)
+        for number, start in enumerate(range(0, size, 4 * quarter)):
+            r1, r2, r3 = _powers(roots, number, remainders)
             for i in range(start, start + quarter):
                 a = get(strip, i)
                 b = times(get(strip, i + quarter), r1)
@@ -78,20 +81,20 @@ def forward(strip: Array, size: int, length: int, inner: int, roots: Array) -> N
                 d = times(get(strip, i + 3 * quarter), r3)
                 bin0, bin1, bin2, bin3 = _four_point(a, b, c, d)
                 put(strip, i, bin0)
-                put(strip, i + quarter, bin2)
+                put(strip, i + quarter, bin2)  # 0, 2, 1, 3 is the bit-reversed order
                 put(strip, i + 2 * quarter, bin1)
                 put(strip, i + 3 * quarter, bin3)
-        spans *= 4
+        remainders *= 4
 
 
 @routine
 def inverse(strip: Array, size: int, length: int, inner: int, roots: Array) -> None:
     """Undo `forward`, stage by stage. The result is `length` times too large."""
-    spans = length // 4
-    while spans:
-        quarter = length // (4 * spans) * inner
-        for span, start in enumerate(range(0, size, 4 * quarter)):
-            r1, r2, r3 = _powers(roots, span & (spans - 1))
+    remainders = length // 4
+    while remainders:
+        quarter = length * inner // (4 * remainders)
+        for number, start in enumerate(range(0, size, 4 * quarter)):
+            r1, r2, r3 = _powers(roots, number, remainders)
             for i in range(start, start + quarter):
                 bin0 = get(strip, i)
                 bin2 = get(strip, i + quarter)
@@ -102,14 +105,14 @@ def inverse(strip: Array, size: int, length: int, inner: int, roots: Array) -> N
                 put(strip, i + quarter, times_conjugate(b, r1))
                 put(strip, i + 2 * quarter, times_conjugate(c, r2))
                 put(strip, i + 3 * quarter, times_conjugate(d, r3))
-        spans //= 4
+        remainders //= 4
     if length & ODD_POWERS_OF_TWO:
         _two_point_stage(strip, size, length * inner // 2)
 
 
 @routine
 def _two_point_stage(strip: Array, size: int, half: int) -> None:
-    """Split t^2h - 1 into t^h - 1 and t^h + 1. Apart from a factor of 2, it is its own inverse."""
+    """Split t^(2h) - 1 into t^h - 1 and t^h + 1. Doing it twice only doubles the numbers."""
     for start in range(0, size, 2 * half):
         for i in range(start, start + half):
             a = get(strip, i)
@@ -131,8 +134,10 @@ def _four_point(a: Complex, b: Complex, c: Complex, d: Complex) -> tuple[Complex
 
 
 @inline
-def _powers(roots: Array, span: int) -> tuple[Complex, Complex, Complex]:
-    at = 6 * span
+def _powers(roots: Array, number: int, remainders: int) -> tuple[Complex, Complex, Complex]:
+    """Return r, r² and r³ for a strip's remainder. Each of its transforms uses the same roots."""
+    place = number & (remainders - 1)  # a fast `number % remainders`, for a power of two
+    at = 6 * place
     r1 = (broadcast(roots, at), broadcast(roots, at + 1))
     r2 = (broadcast(roots, at + 2), broadcast(roots, at + 3))
     r3 = (broadcast(roots, at + 4), broadcast(roots, at + 5))

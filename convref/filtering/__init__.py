@@ -2,7 +2,9 @@
 
 functions  `apply_filter` and `gaussian_filter`
 arguments  what they accept, and their errors
-job        one checked call: complex numbers and missing cells, as filters of real numbers
+job        one checked call, a block at a time
+missing    leaving NaNs and masked cells out
+kernels    complex numbers and constant borders, as filters of real numbers
 separable  a kernel as one factor for each axis
 blocks     cutting an array into blocks, and reading each with its border
 passes     filtering those blocks, one factor after the other

@@ -27,6 +27,13 @@ def omits(nan_policy: Any) -> bool:
     return bool(nan_policy == "omit")
 
 
+def check_unmasked(data: Array, omit: bool) -> None:
+    """Refuse a masked array unless its mask is heeded."""
+    if hasattr(data, "mask") and not omit:
+        cures = "pass nan_policy='omit', or choose its hidden values with .filled()"
+        raise TypeError(f"data holds a masked array; {cures}")
+
+
 def check_sum(kernel: Array) -> None:
     """Refuse a kernel whose remaining weights cannot be scaled up to its sum."""
     wide = kernel.astype(np.complex128 if kernel.dtype.kind == "c" else np.float64)
@@ -117,7 +124,7 @@ def border_for(pads: Pads, mode: Any, cval: Any, data_dtype: DType) -> Border:
     if mode not in FILTER_MODES:
         hint = f"; SciPy's {mode!r} is {SCIPY_MODES[mode]!r} here" if mode in SCIPY_MODES else ""
         raise ValueError(f"padding_mode={mode!r} is not one of {', '.join(FILTER_MODES)}{hint}")
-    if not isinstance(cval, Complex):
+    if not isinstance(np.asarray(cval)[()], Complex):
         raise TypeError(f"cval={cval!r} must be a number")
     value = complex(cval)
     if value != 0 and mode != "constant":

@@ -40,6 +40,10 @@ class Border(NamedTuple):
         """Return a border of no cells."""
         return cls(((0, 0),) * ndim)
 
+    @property
+    def has_cells(self) -> bool:
+        return any(map(any, self.pads))
+
     def padded(self, shape: Shape) -> Shape:
         """Return a shape with this border."""
         return tuple(length + sum(pair) for length, pair in zip(shape, self.pads))
@@ -92,12 +96,8 @@ def read_block(
 
 
 def border_for_later(border: Border, cuts: list[list[slice]]) -> Border:
-    """Return the border of the axes that are not cut. Each can wait for its own axis's pass.
-
-    A constant other than zero cannot wait, since the earlier passes would have changed it.
-    """
-    can_wait = [len(axis_cuts) == 1 and border.value == 0 for axis_cuts in cuts]
-    return border.only_where(can_wait)._replace(value=0.0)
+    """Return the border of the axes that are not cut. Each can wait for its own axis's pass."""
+    return border.only_where([len(axis_cuts) == 1 for axis_cuts in cuts])
 
 
 def read_part(

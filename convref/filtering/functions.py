@@ -14,7 +14,8 @@ from ..front.arrays import Arrays, check_size
 from ..geometry import Shape
 from . import arguments, lazy
 from .blocks import Border
-from .job import Job, Kernel
+from .job import Job
+from .kernels import Kernel
 from .separable import passes
 
 # With fewer terms in all the sums, looking for a kernel's factors costs more than it saves.
@@ -130,8 +131,22 @@ def gaussian_filter(
     for axis in blurred_axes:
         bell = _bell(sigmas[axis], radii[axis]).astype(_real_compute_dtype(dtype))
         factors.append(_align(bell, (axis,), shape))
-    job = Job(arguments.backend_for(backend), Kernel(factors, None), dtype, omit)
-    return _run(job, values.array, border, out)
+    be = arguments.backend_for(backend)
+
+    # A block of a volume would be mostly border. So a step blurs at most two axes, if the result
+    # can hold what lies between steps. A constant border stays as it is, since each bell sums to 1.
+    result = values.array
+    has_steps = not omit and dtype == compute_dtype(dtype)
+    while has_steps and len(factors) > 2:
+        step = Kernel([factors.pop(0)])
+        result = _run(Job(be, step, dtype, omit), result, _border_of(step, border), out)
+        out = None if lazy.is_lazy(result) else result
+    step = Kernel(factors)
+    return _run(Job(be, step, dtype, omit), result, _border_of(step, border), out)
+
+
+def _border_of(kernel: Kernel, border: Border) -> Border:
+    return border.only_where([taps > 1 for taps in kernel.shape])
 
 
 @lru_cache(maxsize=16)
@@ -151,7 +166,10 @@ def _run(job: Job, data: Any, border: Border, out: Array | None) -> Array:
         result: Array = lazy.filter_lazily(job, data, border)
         return result
     if out is not None:
-        Arrays().check_out("out", out, job.result_shape(data.shape, border), job.dtype)
+        # A FITS file is big-endian, so `out` may have either byte order.
+        is_swapped = isinstance(out, np.ndarray) and not out.dtype.isnative
+        dtype = job.dtype.newbyteorder() if is_swapped else job.dtype
+        Arrays().check_out("out", out, job.result_shape(data.shape, border), dtype)
     return job.run(data, border, out)
 
 
@@ -161,10 +179,10 @@ def _data_operand(data: Any, omit: bool) -> Operand:
         array = lazy.as_dask_array(data)
         _data_operand(lazy.empty_chunk(array), omit)  # refuse now what each chunk would be
         return Operand(array, weak=False)
+    if hasattr(data, "__array__"):
+        data = np.asanyarray(data)  # astropy's CCDData, for one, gives a masked array
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
-        if not omit:
-            cures = "pass nan_policy='omit', or choose its hidden values with .filled()"
-            raise TypeError(f"data holds a masked array; {cures}")
+        arguments.check_unmasked(data, omit)
         as_operand("data", np.asarray(data), allow_complex=True)
         return Operand(data, weak=False)
     return as_operand("data", data, allow_complex=True)

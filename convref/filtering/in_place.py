@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,23 +13,35 @@ from ..dtypes import Array
 from ..geometry import Shape
 from .blocks import Block
 
+MOST_WORK = 10**4  # that NumPy may spend on telling interleaved views apart
+
+
+class Mapping(NamedTuple):
+    """The file behind an array. Only `numpy.memmap` knows its name, and where the array starts."""
+
+    memory: mmap.mmap
+    name: str | None
+    start: int | None
+
 
 def may_overlap(out: Array, data: Array) -> bool:
     """Whether a write to `out` could change the data, in memory or through a file."""
-    if np.may_share_memory(out, data):
+    if np.may_share_memory(out, data, MOST_WORK):  # type: ignore[arg-type]
         return True
-    out_map = _map_of(out)
-    data_map = _map_of(data)
-    if out_map is None or data_map is None or out_map is data_map:
-        return False
-    return _is_same_file(out_map, data_map)
+    return _may_be_one_file(_mapping_of(out), _mapping_of(data))
 
 
 def is_same_array(out: Array, data: Array) -> bool:
     """Whether each entry of `out` lies where the same entry of the data does."""
     if out.shape != data.shape or out.strides != data.strides or out.itemsize != data.itemsize:
         return False
-    return may_overlap(out, data) and _start(out) == _start(data)
+    if out.ctypes.data == data.ctypes.data:
+        return True
+    first = _mapping_of(out)
+    second = _mapping_of(data)
+    if first is None or second is None or first.start is None:
+        return False
+    return first.start == second.start and _may_be_one_file(first, second)
 
 
 def overwrite(
@@ -59,23 +72,27 @@ def overwrite(
             out[finished] = result
 
 
-def _map_of(array: Array) -> np.memmap | None:
-    """Return the memory-mapped array that this one is a view of, if any."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) else None
+def _mapping_of(array: Array) -> Mapping | None:
+    """Follow a view back to the memory that it came from, and return None if that is no map."""
+    view: Any = None
+    owner: Any = array
+    while owner is not None and not isinstance(owner, mmap.mmap):
+        view = owner
+        owner = view.obj if isinstance(view, memoryview) else getattr(view, "base", None)
+    if owner is None:
+        return None
+    if isinstance(view, np.memmap):
+        return Mapping(owner, view.filename, view.offset + array.ctypes.data - view.ctypes.data)
+    return Mapping(owner, None, None)
 
 
-def _is_same_file(first: np.memmap, second: np.memmap) -> bool:
+def _may_be_one_file(first: Mapping | None, second: Mapping | None) -> bool:
+    """Whether two maps, which share no address, could still share their bytes."""
+    if first is None or second is None or first.memory is second.memory:
+        return False
     try:
-        return Path(first.filename).samefile(second.filename)  # type: ignore[arg-type]
-    except (OSError, TypeError):  # a file has no name now, so assume the worst
+        if first.memory.size() != second.memory.size():
+            return False
+        return first.name is None or second.name is None or Path(first.name).samefile(second.name)
+    except (OSError, ValueError):  # a file cannot be asked, so assume the worst
         return True
-
-
-def _start(array: Array) -> int:
-    """Return where an array's first entry lies: in its file if it is mapped, or else in memory."""
-    whole = _map_of(array)
-    if whole is None:
-        return array.ctypes.data
-    return whole.offset + array.ctypes.data - whole.ctypes.data

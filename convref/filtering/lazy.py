@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import Array
-from ..geometry import repeated_cells
+from ..geometry import Shape, repeated_cells
 from .blocks import Border
 from .job import Job
 
@@ -41,24 +41,41 @@ def filter_lazily(job: Job, data: Any, border: Border) -> Any:
         empty = job.run(np.empty(data.shape, data.dtype), border)
         return da.from_array(empty)
 
-    # Dask's own borders lack a mode, and cannot be uneven or larger than the data.
-    padded = data.astype(np.result_type(job.kernel.real[0], data.dtype)) if border.value else data
-    for axis, taps in enumerate(job.kernel_shape):
-        padded = _with_border(padded, axis, taps, border)
-    depths = {axis: (taps // 2, (taps - 1) // 2) for axis, taps in enumerate(job.kernel_shape)}
+    # An axis that ends up as one chunk leaves its border to that chunk's own filter.
+    shape = job.kernel.shape
+    joined = tuple(map(_joined, data.chunks, shape))
+    is_cut = [len(sizes) > 1 for sizes in joined]
+    later = border.only_where([not cut for cut in is_cut])
+
+    # Dask's own borders lack a mode, and cannot be uneven.
+    padded = data.rechunk(joined)
+    if border.value != 0:
+        padded = padded.astype(np.result_type(job.kernel.dtype, data.dtype))
+    depths = {}
+    for axis in np.flatnonzero(is_cut).tolist():
+        padded = _with_border(padded, axis, border)
+        depths[axis] = (shape[axis] // 2, (shape[axis] - 1) // 2)
     overlapping = da.overlap.overlap(padded, depths, boundary="none", allow_rechunk=False)
 
     chunks = []
-    for sizes, taps in zip(overlapping.chunks, job.kernel_shape):
-        chunks.append(tuple(size - taps + 1 for size in sizes))
-    filter_chunk = partial(job.run, border=Border.none(data.ndim))
+    for sizes, taps, pair in zip(overlapping.chunks, shape, later.pads):
+        chunks.append(tuple(size + sum(pair) - taps + 1 for size in sizes))
     meta = np.empty((0,) * data.ndim, job.dtype)
-    result = overlapping.map_blocks(filter_chunk, chunks=tuple(chunks), meta=meta)
+    result = overlapping.map_blocks(partial(job.run, border=later), chunks=tuple(chunks), meta=meta)
     return result.rechunk(data.chunks) if result.shape == data.shape else result
 
 
-def _with_border(data: Any, axis: int, taps: int, border: Border) -> Any:
-    """Add one axis's border to its outer chunks, and join chunks shorter than the kernel."""
+def _joined(sizes: Shape, taps: int) -> Shape:
+    """Join the chunks of one axis that are shorter than the kernel."""
+    import dask.array as da
+
+    if sum(sizes) <= taps:
+        return (sum(sizes),)
+    return tuple(da.overlap.ensure_minimum_chunksize(taps, [size for size in sizes if size]))
+
+
+def _with_border(data: Any, axis: int, border: Border) -> Any:
+    """Add one axis's border to its outer chunks."""
     import dask.array as da
 
     def strip(cells: Array) -> Any:
@@ -78,5 +95,4 @@ def _with_border(data: Any, axis: int, taps: int, border: Border) -> Any:
     sizes = list(data.chunks[axis])
     sizes[0] += before
     sizes[-1] += after
-    joined = da.overlap.ensure_minimum_chunksize(taps, sizes)
-    return da.concatenate(parts, axis).rechunk({axis: tuple(joined)})
+    return da.concatenate(parts, axis).rechunk({axis: tuple(sizes)})

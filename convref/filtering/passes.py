@@ -34,8 +34,11 @@ def filter_in_passes(
     later = border_for_later(border, cuts)
     for block in product(*cuts):
         cells = read_part(data, block, kernel_shape, border, later, kernels[0].dtype, copy)
+        rest = later
         for kernel in kernels:
-            cells = one_pass(cells, kernel, later.only_where([taps > 1 for taps in kernel.shape]))
+            cells = one_pass(cells, kernel, rest.only_where([taps > 1 for taps in kernel.shape]))
+            if rest.value != 0:  # the border that is still to come would have been filtered too
+                rest = rest._replace(value=(kernel * rest.value).sum().item())
         result[block] = cells
 
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -72,6 +73,27 @@ def test_an_xarray_that_holds_a_dask_array_stays_lazy():
     expected = gaussian_filter(held, 1, backend="numpy")
     assert type(expected) is np.ndarray
     assert_allclose(gaussian_filter(held.chunk(2), 1, backend="numpy").compute(), expected)
+
+
+def test_empty_chunks():
+    x = da.arange(100.0, chunks=10)
+    y = gaussian_filter(x[x > 93].compute_chunk_sizes(), 0.5, backend="numpy")
+    assert_allclose(y.compute(), gaussian_filter(np.arange(94.0, 100), 0.5, backend="numpy"))
+
+
+def test_a_mask_that_dask_does_not_know_of_is_refused():
+    masked = np.ma.masked_equal([1.0, -9999, 4], -9999)
+    y = apply_filter(da.from_delayed(dask.delayed(masked), (3,), float), [1, 1], backend="numpy")
+    with pytest.raises(TypeError, match="nan_policy='omit'"):
+        y.compute()
+
+
+@pytest.mark.parametrize("border", [BORDERS[0], BORDERS[-1]], ids=str)
+def test_a_volume_under_a_gaussian_wider_than_its_chunks(border):
+    x = np.random.default_rng(0).random((12, 13, 60))
+    options = {"sigma": (500, 500, 2), "backend": "numpy", **border}
+    y = gaussian_filter(da.from_array(x, 5), **options)
+    assert_allclose(y.compute(), gaussian_filter(x, **options))
 
 
 def test_empty_data():

@@ -1,11 +1,16 @@
 """Gaussians, constant borders, missing cells, complex numbers and memory orders."""
 
+import tracemalloc
+from functools import partial
+
 import astropy.convolution
 import numpy as np
 import pytest
+from astropy.nddata import CCDData
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
+import convref
 from convref import apply_filter, gaussian_filter
 from convref.filtering import blocks
 
@@ -111,8 +116,13 @@ def test_complex_numbers_and_borders_equal_scipy_s(ours, theirs, cval, kinds, fl
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("cval", [3, np.nan, np.inf])
-def test_a_constant_border_meets_the_whole_of_a_separable_kernel(cval, backend, monkeypatch):
+@pytest.mark.parametrize("cval", [3, np.array(-2.0), np.nan, np.inf])
+@pytest.mark.parametrize("narrow", [0, 2**16])
+@pytest.mark.usefixtures("_block_sizes")
+def test_a_constant_border_meets_the_whole_of_a_separable_kernel(
+    narrow, cval, backend, monkeypatch
+):
+    monkeypatch.setattr("convref.filtering.kernels.MOST_NARROW_TAPS", narrow)
     monkeypatch.setattr("convref.filtering.functions.FEWEST_TERMS", 0)
     x = normal((20, 30)).round()
     w = np.outer([1, 2, -3, 4, 5, 6, 7], [2, 1, 1, 3, 1, 2])
@@ -143,6 +153,50 @@ def test_omit_equals_astropy(ours, theirs, is_masked, backend):
     y = apply_filter(x, w, flip=True, nan_policy="omit", backend=backend, **ours)
     assert type(y) is np.ndarray
     assert_allclose(y, expected, atol=1e-12)
+
+
+def test_the_mask_of_a_ccd_frame_is_heeded_or_refused():
+    frame = CCDData([1.0, 2, -9999, 4], mask=[False, False, True, False], unit="adu")
+    y = apply_filter(frame, [1, 1, 1], extent="valid", nan_policy="omit", backend="numpy")
+    assert_allclose(y, [4.5, 9])
+    with pytest.raises(TypeError, match="masked array"):
+        apply_filter(frame, [1, 1, 1], backend="numpy")
+    with pytest.raises(TypeError, match="masked array"):
+        convref.get_backend("numpy").relu(frame)
+
+
+def test_faint_data_under_a_kernel_s_far_tail_fills_a_hole():
+    x = np.full(100, 1e-17, np.float32)
+    x[25:75] = np.nan
+    w = np.exp(-(np.arange(-26, 27) ** 2) / 8)
+    w /= w.sum()
+    assert_allclose(apply_filter(x, w, nan_policy="omit", backend="numpy"), 1e-17, rtol=1e-5)
+
+
+def test_weights_that_cancel_but_for_rounding_give_nan():
+    options = {"extent": "valid", "nan_policy": "omit", "backend": "numpy"}
+    assert np.isnan(apply_filter([np.nan, 1, 2, 4], [1, 0.1, 0.2, -0.3], **options))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("cval", [0, 2, np.nan])
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.usefixtures("_block_sizes")
+def test_a_wide_gaussian_never_borders_every_axis_at_once(dtype, cval, backend):
+    x = with_holes((6, 7, 30)).astype(dtype)
+    sigma = (400, 400, 1)  # the whole border would take 3 GB
+    options = {"padding_mode": "constant", "cval": cval, "backend": backend}
+    y = gaussian_filter(x, sigma, nan_policy="omit", **options)
+    tracemalloc.start()
+    try:
+        gaussian_filter(x, sigma, nan_policy="omit", **options)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 2**27
+    blur = partial(ndimage.gaussian_filter, sigma=sigma, mode="constant")
+    sums = blur(np.nan_to_num(x), cval=np.nan_to_num(cval))
+    assert_allclose(y, sums / blur(np.isfinite(x) * 1.0, cval=np.isfinite(cval)), atol=1e-12)
 
 
 def test_omit_on_complex_numbers_and_masked_integers():

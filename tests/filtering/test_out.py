@@ -1,13 +1,17 @@
 """`out=`: any array of the right shape, even the data itself or a file that is mapped twice."""
 
+import mmap
 import tracemalloc
+from tempfile import TemporaryFile
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 
-from convref import apply_filter
+from convref import apply_filter, gaussian_filter
 from convref.filtering import blocks
+from convref.filtering.in_place import may_overlap
 
 KERNEL = np.arange(20.0).reshape(4, 5)
 BACKENDS = ["numpy", pytest.param("numba", marks=pytest.mark.slow)]
@@ -20,6 +24,15 @@ def _small_blocks(monkeypatch):
 
 def photo(shape=(50, 41)):
     return np.random.default_rng(0).integers(0, 256, shape).astype(float)
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def filtered(x, **options):
@@ -58,6 +71,42 @@ def test_any_other_overlap(views, backend):
     assert_array_equal(out, expected)
 
 
+def test_a_big_endian_array_in_place():
+    x = photo().astype(">f8")
+    apply_filter(x, KERNEL, out=x, backend="numpy")
+    assert_array_equal(x, filtered(photo()))
+
+
+def test_a_volume_is_blurred_in_place_in_thin_blocks(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 2**14)
+    x = photo((100, 100, 100))
+    expected = ndimage.gaussian_filter(x, 6)
+    peak = peak_bytes(lambda: gaussian_filter(x, 6, out=x, backend="numpy"))
+    assert_allclose(x, expected)
+    assert peak < x.nbytes
+
+
+def test_maps_that_numpy_does_not_know_by_name(tmp_path):
+    path = tmp_path / "data.raw"
+    for hide in ("out", "data"):
+        photo().tofile(path)
+        x = np.memmap(path, float, "r+", shape=(50, 41))
+        with path.open("r+b") as file:
+            raw = np.frombuffer(mmap.mmap(file.fileno(), 0)).reshape(x.shape)
+        named = np.memmap(path, float, "r+", shape=(50, 41))
+        data, out = (x, raw) if hide == "out" else (np.lib.stride_tricks.as_strided(x), named)
+        apply_filter(data, KERNEL, out=out, backend="numpy")
+        assert_array_equal(out, filtered(photo()))
+
+
+def test_arrays_that_share_nothing_are_not_copied(tmp_path):
+    x = np.memmap(tmp_path / "data.raw", np.uint16, "w+", shape=(50, 41))
+    with TemporaryFile() as file:
+        assert not may_overlap(np.memmap(file, np.float32, "w+", shape=x.shape), x)
+    colours = photo((50, 41, 3))
+    assert not may_overlap(colours[..., 0], colours[..., 1])
+
+
 def test_out_may_hold_the_kernel():
     out = photo()
     out[:4, :5] = KERNEL
@@ -90,12 +139,7 @@ def test_in_place_takes_no_copy_of_the_data(shape, monkeypatch, tmp_path):
     np.save(tmp_path / "data.npy", photo(shape))
     x = np.load(tmp_path / "data.npy", mmap_mode="r")
     out = np.load(tmp_path / "data.npy", mmap_mode="r+")
-    tracemalloc.start()
-    try:
-        apply_filter(x, np.ones((3, 1)), out=out, backend="numpy")
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+    peak = peak_bytes(lambda: apply_filter(x, np.ones((3, 1)), out=out, backend="numpy"))
     assert peak < x.nbytes / 3
 
 

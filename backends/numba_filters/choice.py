@@ -65,7 +65,8 @@ def filter_into(
     no_border = Border.none(1 + rank)
     sum_directly = partial(_filter_directly, be, block_kernels, no_border)
     taps = reduce(np.multiply, block_kernels)[0]
-    filter_block = ProvenFilter(taps, tiling.tile, direct_cost, sum_directly, is_proven)
+    proven = ProvenFilter(taps, tiling.tile, direct_cost, sum_directly)
+    filter_block = proven if is_proven else proven.unproven
     filter_by_blocks(result, data, border, tiling, filter_block, be.threads)
 
 

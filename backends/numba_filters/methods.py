@@ -191,12 +191,10 @@ class Split(Method):
         return _power_of_two_above((norm + self._bound.least_norm) / most_norm)
 
 
-def methods_for(taps: Array, tile: Shape, is_proven: bool) -> list[Method]:
+def methods_for(taps: Array, tile: Shape) -> list[Method]:
     """Return the methods for a kernel, the cheapest first."""
     norm = sqrt(np.square(taps, dtype=np.float64).sum())
     plain = Plain(taps, norm, tile, taps.dtype)
-    if not is_proven:
-        return [plain]
     if taps.dtype == FLOAT32:
         return [plain, Plain(taps, norm, tile, FLOAT64)]
     return [plain, WithMagnitudes(plain, taps, norm, tile), Split(taps, norm, tile)]

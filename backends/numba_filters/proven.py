@@ -47,8 +47,6 @@ class ProvenFilter:
 
     Args:
         direct_cost: That of one output of `sum_directly(y, cells, threads)`.
-        is_proven: If false, one plain transform is trusted, and only NaNs, infinities and overflows
-            are mended.
     """
 
     def __init__(
@@ -57,17 +55,15 @@ class ProvenFilter:
         tile: Shape,
         direct_cost: float,
         sum_directly: Callable[[Array, Array, int], None],
-        is_proven: bool,
     ) -> None:
         self._taps = taps
         self._tile = tile
         self._direct_cost = direct_cost
         self._sum_directly = sum_directly
-        self._is_proven = is_proven
-        self._methods = methods_for(taps, tile, is_proven)
-        self._is_whole = is_proven and bool((taps == np.rint(taps)).all())
+        self._methods = methods_for(taps, tile)
+        self._is_whole = bool((taps == np.rint(taps)).all())
         roundoff = float(np.finfo(taps.dtype).epsneg)
-        self._tolerance = (taps.size - SPARE_ROUNDINGS) * roundoff
+        self._tolerance = max(taps.size - SPARE_ROUNDINGS, 1) * roundoff
         self._exact_below = 1 / roundoff  # every smaller whole number is a float
 
     @np.errstate(all="ignore")
@@ -75,10 +71,16 @@ class ProvenFilter:
         norm = largest_norm(cells, self._tile, self._taps.shape, threads)
         if isfinite(norm):
             self._filter_finite(y, cells, norm, threads)
-        elif self._is_proven and self._direct_cost * cells.itemsize < self._masked_cost(cells):
+        elif self._direct_cost * cells.itemsize < self._masked_cost(cells):
             self._sum_directly(y, cells, threads)
         else:
             self._filter_around_specials(y, cells, threads)
+
+    def unproven(self, y: Array, cells: Array, threads: int) -> None:
+        """Trust one plain transform, unless a NaN, an infinity or an overflow has spoiled it."""
+        self._methods[0].correlate(y, cells, inf, threads)
+        if not np.isfinite(y).all():
+            self(y, cells, threads)
 
     def _filter_around_specials(self, y: Array, cells: Array, threads: int) -> None:
         """Transform zeros in place of NaNs and infinities, and then mend their windows."""
@@ -103,8 +105,6 @@ class ProvenFilter:
             return
         for method in methods:
             method.correlate(y, cells, norm, threads)
-            if not self._is_proven:
-                return
             floors = method.floors(y, cells, norm, threads)
             is_open = find_below(floors, self._least_floor(method, norm))
             self._settle(y, cells, is_open, method.error(norm))
@@ -119,8 +119,8 @@ class ProvenFilter:
     def _promising_methods(self, cells: Array, norm: float) -> list[Method]:
         """Return the methods that are worth running on a block, the cheapest first."""
         usable = [method for method in self._methods if method.error(norm) < inf]
-        if not self._is_proven or not usable:
-            return usable
+        if not usable:
+            return []
         places = _probe_places(cells.shape, self._taps.shape)
         probes = sum_windows(cells, self._taps, places).T.tolist()
         occupied = [(abs(total), magnitude) for total, magnitude in probes if magnitude]

@@ -26,6 +26,11 @@ import convref, numpy
 x, w = numpy.ones((1, 8, 8, 8), "float32"), numpy.ones((8, 8, 3, 3), "float32")
 assert (convref.get_backend({name!r}).convolve(x, w) == 72).all()
 """
+FIRST_LARGE_FILTER = """
+import convref, numpy
+x, w = numpy.ones((512, 512), "float32"), numpy.tri(63, dtype="float32")
+assert (convref.apply_filter(x, w, backend={name!r}) == 2016).all()
+"""
 
 
 def _measure_calls(backend: Backend, rounds: int) -> list[Record]:
@@ -44,14 +49,27 @@ def _measure_calls(backend: Backend, rounds: int) -> list[Record]:
     return measure(trials, rounds)
 
 
+def _python(cache: str, code: str) -> None:
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+    subprocess.run([sys.executable, "-P", "-c", code], env=environment, check=True)
+
+
+def _measure_first_filter(backend: Backend, rounds: int) -> list[Record]:
+    """Time a new process that filters by FFT: with an empty cache of machine code, and again."""
+    records = []
+    with TemporaryDirectory() as cache:
+        for state in ("cold", "cached"):
+            _, seconds = time_once(
+                partial(_python, cache, FIRST_LARGE_FILTER.format(name=backend.name))
+            )
+            records.append(Record(f"first large filter, {state}", OVERHEAD, backend.name, seconds))
+    return records
+
+
 def _measure_start_up(backend: Backend, rounds: int) -> list[Record]:
     """Time whole new processes. The first finds an empty cache of machine code, and fills it."""
     with TemporaryDirectory() as cache:
-
-        def python(code: str) -> None:
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            subprocess.run([sys.executable, "-P", "-c", code], env=environment, check=True)
-
+        python = partial(_python, cache)
         first_result = partial(python, FIRST_RESULT.format(name=backend.name))
         _, cold_seconds = time_once(first_result)
         records = [Record("first result, cold", OVERHEAD, backend.name, cold_seconds)]
@@ -65,7 +83,11 @@ def _measure_start_up(backend: Backend, rounds: int) -> list[Record]:
     return records
 
 
-OVERHEADS = {"overheads of a call": _measure_calls, "start-up times": _measure_start_up}
+OVERHEADS = {
+    "overheads of a call": _measure_calls,
+    "start-up times": _measure_start_up,
+    "the first large filter": _measure_first_filter,
+}
 
 
 def measure_overhead(name: str, contenders: Sequence[Contender], rounds: int) -> list[Record]:

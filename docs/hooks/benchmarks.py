@@ -20,6 +20,7 @@ from convref.bench.results import (
     MISSING_CELLS,
     NETWORK,
     OPENCV,
+    OVERHEAD,
     SMALL_OPERATION,
 )
 
@@ -126,6 +127,15 @@ def layers(chosen, backend, rivals):
     return table(headings, map(row, chosen))
 
 
+def first_filter():
+    seconds = RESULTS.times(OVERHEAD, "numba")
+    cold, cached = (seconds[f"first large filter, {state}"] for state in ("cold", "cached"))
+    return (
+        f"A new process took {cold:.1f} s to its first result by the FFT, with nothing compiled. "
+        f"With the machine code on disk, it took {cached:.1f} s."
+    )
+
+
 def resnet():
     seconds = json.loads((SAVED / "resnet.json").read_text())
     return table(list(seconds), [[f"{each * 1e3:.1f}" for each in seconds.values()]])
@@ -142,6 +152,7 @@ PARTS = {
     "extra_gradients": lambda: by_subject(["gradients"], gflops, extra=True),
     "opencv": lambda: by_subject([OPENCV], milliseconds),
     "large_kernels": lambda: by_subject([LARGE_KERNEL], milliseconds),
+    "first_filter": first_filter,
     "gaussians": lambda: by_subject([GAUSSIAN], milliseconds),
     "missing_cells": lambda: by_subject([MISSING_CELLS], milliseconds),
     "forward": lambda: by_subject(["forward", "prepared"], gflops),

@@ -13,6 +13,7 @@ from convref.filtering.separable import joint_shape
 from convref.geometry import Pads, Shape, valid_shape
 
 from ..overlap_save.sizes import transform_cost
+from ..simd.host import VECTOR_BITS
 from . import direct
 from .blocks import Tiling, filter_by_blocks
 from .memory_orders import copy_into
@@ -26,8 +27,10 @@ MOST_SPLIT_TERMS = 3000  # on longer sums of float64, the bound is wide enough w
 SETUP_COST = 15_000_000  # of the Python around an FFT, for each axis
 PROOF_COST = 230  # for an output: its copies, its norm and its test
 STRIDED_COST = 90  # more for an output whose channels are interleaved
-TERM_COSTS = {1: 1.3, 2: 1.0}  # of a direct sum's term, by the axes of its kernel
+TERM_COSTS = {1: 1.1, 2: 1.0}  # of a direct sum's term, by the axes of its kernel
 VOLUME_TERM_COST = 3.0  # with more axes, the sum goes through `convolve`
+# Narrower vectors slow the direct filter by this much more than the FFT, which waits for memory.
+NARROW_VECTOR_COST = 1.0 if VECTOR_BITS == 512 else 2.2
 
 
 def filter_into(
@@ -55,7 +58,7 @@ def filter_into(
 
     tiling = Tiling(result.shape, joint_shape(kernels), _crowding(itemsize, terms, is_proven))
     rank = len(tiling.taps)
-    direct_cost = terms if len(kernels) > 1 else terms * TERM_COSTS.get(rank, VOLUME_TERM_COST)
+    direct_cost = terms * _term_cost(rank, is_separable=len(kernels) > 1)
     if not is_forced and _fft_cost(tiling, result.shape, itemsize) >= result.size * direct_cost:
         _filter_directly(be, kernels, border, result, data, be.threads)
         return
@@ -68,6 +71,12 @@ def filter_into(
     proven = ProvenFilter(taps, tiling.tile, direct_cost, sum_directly)
     filter_block = proven if is_proven else proven.unproven
     filter_by_blocks(result, data, border, tiling, filter_block, be.threads)
+
+
+def _term_cost(rank: int, is_separable: bool) -> float:
+    if is_separable:
+        return NARROW_VECTOR_COST
+    return TERM_COSTS[rank] * NARROW_VECTOR_COST if rank in TERM_COSTS else VOLUME_TERM_COST
 
 
 def _crowding(itemsize: int, terms: int, is_proven: bool) -> int:

@@ -39,7 +39,7 @@ from .memory_orders import Layout, flat_view
 
 HEIGHT = REGISTERS * 3 // 8  # the accumulators of a tile. As many registers again hold its cells.
 BLOCK_ROWS = 24
-COLUMN_MAJOR_BLOCK_ROWS = 120  # so that each column is a run of several cache lines
+COLUMN_MAJOR_BLOCK_ROWS = 360  # so that each column is a run of several cache lines
 BLOCK_WIDTH = 2**13
 BLOCK_NUMBERS = 2**17
 MAX_WORKSPACE_NUMBERS = 2**21

@@ -13,8 +13,8 @@ from convref.dtypes import Array
 from convref.geometry import Pads, Shape, repeated_cells
 
 from ..simd.jit import inline, routine
-from ..simd.memory import copy_matrix
-from ..simd.vectors import lanes, offset
+from ..simd.memory import CACHE_LINE, copy_matrix
+from ..simd.vectors import lanes, offset, prefetch
 from .memory_orders import Layout
 
 MAX_FOLDED_CHANNELS = 16  # with more, the channels of a 1-D filter become the columns
@@ -133,6 +133,9 @@ def read_box(cells: Array, pitch: int, x: Array, image: Image, box: Box) -> None
         for c in range(count):
             column = spare[c * box.height : (c + 1) * box.height]
             column_start = _offset_of(start, image.columns, channels, box.left + first + c)
+            ahead = column_start + box.top + lanes(cells) * image.columns.step
+            for r in range(0, box.height, CACHE_LINE // x.itemsize):
+                prefetch(x, ahead + r)  # a column is too short for the processor's own prefetching
             _read_line(column, x, column_start, image.rows, (1, 1), box.top)
         copy_matrix(offset(cells, first), pitch, spare, 1, box.height, box.height, count)
 

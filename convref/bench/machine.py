@@ -25,6 +25,8 @@ PACKAGES = (
     "onnxruntime",
     "ncnn",
     "opencv-python-headless",
+    "scipy",
+    "astropy",
 )
 TRIES = 10
 SETTINGS = r"(MALLOC|OMP|OPENBLAS|MKL|XLA|CONVREF)_.*"

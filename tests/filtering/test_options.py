@@ -241,7 +241,7 @@ def test_only_a_window_with_no_weight_left_gives_nan(side, backend):
 def test_numba_takes_any_memory_order(view, dtype):
     random = np.random.default_rng(0)
     jobs = [
-        ((150, 70), (0, 1), "zeros"),
+        ((400, 70), (0, 1), "zeros"),
         ((150, 70), (0,), "wrap"),
         ((150, 70), (1,), "reflect"),
         ((140, 45, 3), (0, 1), "symmetric"),

@@ -30,7 +30,7 @@ STRIDED_COST = 90  # more for an output whose channels are interleaved
 TERM_COSTS = {1: 1.1, 2: 1.0}  # of a direct sum's term, by the axes of its kernel
 VOLUME_TERM_COST = 3.0  # with more axes, the sum goes through `convolve`
 # Narrower vectors slow the direct filter by this much more than the FFT, which waits for memory.
-NARROW_VECTOR_COST = 1.0 if VECTOR_BITS == 512 else 2.2
+NARROW_VECTOR_COST = {512: 1.0, 256: 2.2, 128: 3.0}[VECTOR_BITS]
 
 
 def filter_into(

@@ -136,10 +136,10 @@ def border_for(pads: Pads, mode: Any, cval: Any, data_dtype: DType) -> Border:
     return Border(pads, "zeros", value if value.imag else value.real)
 
 
-def backend_for(backend: Any) -> Backend:
+def backend_for(backend: Any, is_lazy: bool) -> Backend:
     """Return the backend that a name, an instance or `None` stands for."""
     if isinstance(backend, Backend):
         return backend
     if backend is None or isinstance(backend, str):
-        return get_backend(backend)
+        return get_backend(backend, threads=1 if is_lazy else None)  # Dask has its own threads
     raise TypeError(f"backend={backend!r} must be a name or an instance of convref.Backend")

@@ -73,7 +73,7 @@ def apply_filter(
     elif taps.dtype.kind == "c":
         taps = taps.conj()
     border = arguments.border_for(pads, padding_mode, cval, values.array.dtype)
-    check_size("the padded data", border.padded(shape), compute_dtype(dtype))
+    _check_size(values.array, border, dtype)
 
     def factors(part: Array) -> list[Array]:
         copy = np.array(part, _real_compute_dtype(dtype), order="C")  # `out` may overlap the kernel
@@ -83,7 +83,8 @@ def apply_filter(
     parts = Kernel(factors(taps.real), imaginary)
     if omit:
         arguments.check_sum(taps)
-    return _run(Job(arguments.backend_for(backend), parts, dtype, omit), values.array, border, out)
+    be = arguments.backend_for(backend, lazy.is_lazy(data))
+    return _run(Job(be, parts, dtype, omit), values.array, border, out)
 
 
 @np.errstate(all="ignore")
@@ -124,14 +125,14 @@ def gaussian_filter(
     radii = arguments.radii_for(sigmas, truncate)
     pads = tuple((radius, radius) for radius in radii)
     border = arguments.border_for(pads, padding_mode, cval, values.array.dtype)
-    check_size("the padded data", border.padded(shape), compute_dtype(dtype))
+    _check_size(values.array, border, dtype)
 
     blurred_axes = [axis for axis, radius in enumerate(radii) if radius] or [0]
     factors = []
     for axis in blurred_axes:
         bell = _bell(sigmas[axis], radii[axis]).astype(_real_compute_dtype(dtype))
         factors.append(_align(bell, (axis,), shape))
-    be = arguments.backend_for(backend)
+    be = arguments.backend_for(backend, lazy.is_lazy(data))
 
     # A block of a volume would be mostly border. So a step blurs at most two axes, if the result
     # can hold what lies between steps. A constant border stays as it is, since each bell sums to 1.
@@ -157,6 +158,12 @@ def _bell(sigma: float, radius: int) -> Array:
     heights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
     bell: Array = heights / heights.sum()
     return bell
+
+
+def _check_size(data: Any, border: Border, dtype: DType) -> None:
+    """Refuse what no machine could hold. Of a Dask array, only a chunk is ever held."""
+    shape = data.chunksize if lazy.is_lazy(data) else data.shape
+    check_size("the padded data", border.padded(shape), compute_dtype(dtype))
 
 
 def _run(job: Job, data: Any, border: Border, out: Array | None) -> Array:

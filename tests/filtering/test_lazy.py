@@ -11,7 +11,7 @@ import xarray
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
-from convref import apply_filter, gaussian_filter
+from convref import Backend, apply_filter, gaussian_filter
 
 BORDERS = [{"padding_mode": mode} for mode in ("symmetric", "reflect", "edge", "wrap", "zeros")]
 BORDERS.append({"padding_mode": "constant", "cval": -0.5})
@@ -73,6 +73,19 @@ def test_an_xarray_that_holds_a_dask_array_stays_lazy():
     expected = gaussian_filter(held, 1, backend="numpy")
     assert type(expected) is np.ndarray
     assert_allclose(gaussian_filter(held.chunk(2), 1, backend="numpy").compute(), expected)
+
+
+def test_only_a_chunk_must_fit_the_limit_on_size():
+    x = da.ones((2**20, 2**20), chunks=2**17)
+    assert apply_filter(x, [1, 1], backend="numpy").nbytes == 2**43
+
+
+def test_dask_s_threads_are_not_multiplied(monkeypatch):
+    monkeypatch.setenv("CONVREF_NUM_THREADS", "8")
+    threads = set()
+    monkeypatch.setattr(Backend, "filter_into", lambda be, *_: threads.add(be.threads))
+    gaussian_filter(da.ones(100, chunks=20), 1, backend="numpy").compute()
+    assert threads == {1}
 
 
 def test_empty_chunks():

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.packaging
 
 CHECKOUT = Path(__file__).parent.parent
 BASE_BACKENDS = {"naive", "numpy", "cython", "numba"}
-ONLY_WHEN_NAMED = {"winograd"}
+ONLY_WHEN_NAMED = {"winograd", "fft"}
 
 
 def run(*command, cwd, **variables):

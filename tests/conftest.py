@@ -1,4 +1,5 @@
 import os
+import tracemalloc
 from functools import cache
 
 import numpy as np
@@ -82,6 +83,22 @@ def always_winograd(monkeypatch):
 
     monkeypatch.setattr(cost, "SHARE_TO_WIN", np.inf)
     monkeypatch.setattr(backend, "tile_size", cache(cost.tile_size.__wrapped__))
+
+
+@pytest.fixture
+def traced():
+    """Make a call, and return its result and the peak of the bytes that it allocated."""
+
+    def trace(call):
+        tracemalloc.start()
+        try:
+            result = call()
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+        return result, peak
+
+    return trace
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """What the two im2col backends share: results that ignore the cuts, and bounded scratch memory."""
 
-import tracemalloc
 from math import prod
 
 import numpy as np
@@ -89,18 +88,19 @@ LARGE_LAYERS = {
 }
 
 
-def scratch_bytes(function):
+@pytest.fixture
+def scratch_bytes(traced):
     """Return the peak memory of a call, beyond the result that it returns."""
-    tracemalloc.start()
-    try:
-        result = function()
-        return tracemalloc.get_traced_memory()[1] - result.nbytes
-    finally:
-        tracemalloc.stop()
+
+    def measure(call):
+        result, peak = traced(call)
+        return peak - result.nbytes
+
+    return measure
 
 
 @pytest.mark.parametrize("layer", LARGE_LAYERS)
-def test_scratch_is_one_padded_input_and_a_few_chunks(im2col_backend, layer):
+def test_scratch_is_one_padded_input_and_a_few_chunks(im2col_backend, layer, scratch_bytes):
     """This is stricter than the promised limit, which leaves room for the front's own copies."""
     x_shape, w_shape, options = LARGE_LAYERS[layer]
     y_shape = convref.output_shape(x_shape, w_shape, **options)
@@ -114,7 +114,7 @@ def test_scratch_is_one_padded_input_and_a_few_chunks(im2col_backend, layer):
     assert scratch_bytes(lambda: be.convolve_gradient(x, w, dy, wrt="w", **options).dw) <= limit
 
 
-def test_scratch_bytes_sees_a_temporary_array():
+def test_scratch_bytes_sees_a_temporary_array(scratch_bytes):
     assert scratch_bytes(lambda: np.empty(40 * MIB, np.uint8)[:8].copy()) > 39 * MIB
 
 

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -114,16 +113,16 @@ print(convref.apply_filter([1, 2, 3], [1, 1], extent="valid", backend="fft").rou
     ],
     ids=["image", "huge-window", "huge-kernel", "many-channels"],
 )
-def test_the_workspace_stays_bounded(x_shape, w_shape, options):
+def test_the_workspace_stays_bounded(x_shape, w_shape, options, traced):
     x, w = np.ones(x_shape, np.float32), np.ones(w_shape, np.float32)
     dy = np.ones(convref.output_shape(x_shape, w_shape, **options), np.float32)
     FFT.convolve(x[..., :1], w[..., :1], dilation=1)  # compiling takes memory too
-    tracemalloc.start()
-    try:
+
+    def every_pass():
         y = FFT.convolve(x, w, **options)
         FFT.convolve_gradient(x, w, dy, wrt=("x", "w"), **options)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+        return y
+
+    y, peak = traced(every_pass)
     assert_allclose(y, w[0].size, rtol=1e-5)
     assert peak <= 1.5 * (x.nbytes + w.nbytes + dy.nbytes) + 32 * 2**20

@@ -1,6 +1,5 @@
 """What is particular to the numba backend: its classes, blocks, families and workspace."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -47,15 +46,6 @@ def operands(job, draw):
     y_shape = convref.output_shape(x_shape, w_shape, **options)
     shapes = x_shape, w_shape, w_shape[:1], y_shape
     return *(draw(size=shape).astype(np.float32) for shape in shapes), options
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_the_classes_are_those_in_the_docstring():
@@ -184,11 +174,11 @@ def test_one_sample_gives_every_thread_work():
         "narrow",
     ],
 )
-def test_scratch_stays_within_the_limit(x_shape, w_shape, options):
+def test_scratch_stays_within_the_limit(x_shape, w_shape, options, traced):
     be = convref.get_backend("numba", threads=2)
     x, w = np.ones(x_shape, np.float32), np.ones(w_shape, np.float32)
     dy = np.ones(convref.output_shape(x_shape, w_shape, **options), np.float32)
-    peak = peak_bytes(lambda: everything(be, x, w, None, dy, options))
+    _, peak = traced(lambda: everything(be, x, w, None, dy, options))
     assert peak <= 3 * (x.nbytes + w.nbytes + dy.nbytes) + 2 * 32 * 2**20
 
 
@@ -224,24 +214,26 @@ def test_long_sums_keep_their_digits():
         np.testing.assert_allclose(be.softmax(logits, axis).sum(axis, float), 1, rtol=1e-6)
 
 
-def test_channels_last_copies_nothing():
+def test_channels_last_copies_nothing(traced):
     be, x = convref.get_backend("numba", threads=1), np.ones((8, 128, 128, 32), np.float32)
     layer = be.prepare(
         np.ones((3, 3, 32, 32), "f4"), layout="NHWC", kernel_layout="HWIO", padding=1
     )
     layer(x)
-    assert peak_bytes(lambda: layer(x)) < 1.1 * x.nbytes
+    _, peak = traced(lambda: layer(x))
+    assert peak < 1.1 * x.nbytes
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
-def test_out_takes_no_copy(dtype):
+def test_out_takes_no_copy(dtype, traced):
     be, x, row = convref.get_backend("numba"), np.ones((500, 500, 4), dtype), np.ones(4, dtype)
 
     def in_place():
         be.softmax(be.multiply(be.add(x, row, out=x), 0.5, out=x), axis=1, out=x)
 
     in_place()
-    assert peak_bytes(in_place) < 0.1 * x.nbytes
+    _, peak = traced(in_place)
+    assert peak < 0.1 * x.nbytes
     np.testing.assert_allclose(x, 1 / 500, rtol=1e-3)
 
 

@@ -1,6 +1,5 @@
 """apply_filter, against scipy.ndimage."""
 
-import tracemalloc
 from functools import reduce
 
 import numpy as np
@@ -115,16 +114,11 @@ def test_empty_data(shape):
 
 
 @pytest.mark.parametrize("shape", [(1000, 1000, 3), (6, 500_000), (3_000_000,)])
-def test_scratch_memory_is_a_few_blocks(shape, monkeypatch):
+def test_scratch_memory_is_a_few_blocks(shape, monkeypatch, traced):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 2**16)
     data = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     kernel, be = np.float32([1, 2, 3]) / 6, convref.get_backend("numpy", threads=1)
-    tracemalloc.start()
-    try:
-        result = apply_filter(data, kernel, backend=be)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+    result, peak = traced(lambda: apply_filter(data, kernel, backend=be))
     assert peak < 1.25 * result.nbytes
     assert_allclose(result, ndimage.correlate1d(data, kernel, 0, np.float32), rtol=1e-6)
 

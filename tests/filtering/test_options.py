@@ -1,6 +1,5 @@
 """Gaussians, constant borders, missing cells, complex numbers and memory orders."""
 
-import tracemalloc
 from functools import partial
 
 import astropy.convolution
@@ -182,17 +181,12 @@ def test_weights_that_cancel_but_for_rounding_give_nan():
 @pytest.mark.parametrize("cval", [0, 2, np.nan])
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 @pytest.mark.usefixtures("_block_sizes")
-def test_a_wide_gaussian_never_borders_every_axis_at_once(dtype, cval, backend):
+def test_a_wide_gaussian_never_borders_every_axis_at_once(dtype, cval, backend, traced):
     x = with_holes((6, 7, 30)).astype(dtype)
     sigma = (400, 400, 1)  # the whole border would take 3 GB
     options = {"padding_mode": "constant", "cval": cval, "backend": backend}
     y = gaussian_filter(x, sigma, nan_policy="omit", **options)
-    tracemalloc.start()
-    try:
-        gaussian_filter(x, sigma, nan_policy="omit", **options)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+    _, peak = traced(lambda: gaussian_filter(x, sigma, nan_policy="omit", **options))
     assert peak < 2**27
     blur = partial(ndimage.gaussian_filter, sigma=sigma, mode="constant")
     sums = blur(np.nan_to_num(x), cval=np.nan_to_num(cval))

@@ -1,7 +1,6 @@
 """`out=`: any array of the right shape, even the data itself or a file that is mapped twice."""
 
 import mmap
-import tracemalloc
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -24,15 +23,6 @@ def _small_blocks(monkeypatch):
 
 def photo(shape=(50, 41)):
     return np.random.default_rng(0).integers(0, 256, shape).astype(float)
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def filtered(x, **options):
@@ -77,11 +67,11 @@ def test_a_big_endian_array_in_place():
     assert_array_equal(x, filtered(photo()))
 
 
-def test_a_volume_is_blurred_in_place_in_thin_blocks(monkeypatch):
+def test_a_volume_is_blurred_in_place_in_thin_blocks(monkeypatch, traced):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 2**14)
     x = photo((100, 100, 100))
     expected = ndimage.gaussian_filter(x, 6)
-    peak = peak_bytes(lambda: gaussian_filter(x, 6, out=x, backend="numpy"))
+    _, peak = traced(lambda: gaussian_filter(x, 6, out=x, backend="numpy"))
     assert_allclose(x, expected)
     assert peak < x.nbytes
 
@@ -134,12 +124,12 @@ def test_memory_mapped_files(target, backend, tmp_path):
 
 
 @pytest.mark.parametrize("shape", [(1500, 1000), (4, 400_000)])
-def test_in_place_takes_no_copy_of_the_data(shape, monkeypatch, tmp_path):
+def test_in_place_takes_no_copy_of_the_data(shape, monkeypatch, tmp_path, traced):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 2**15)
     np.save(tmp_path / "data.npy", photo(shape))
     x = np.load(tmp_path / "data.npy", mmap_mode="r")
     out = np.load(tmp_path / "data.npy", mmap_mode="r+")
-    peak = peak_bytes(lambda: apply_filter(x, np.ones((3, 1)), out=out, backend="numpy"))
+    _, peak = traced(lambda: apply_filter(x, np.ones((3, 1)), out=out, backend="numpy"))
     assert peak < x.nbytes / 3
 
 

@@ -1,7 +1,7 @@
 """Large kernels go through the FFT, and keep every promise of a direct sum."""
 
-import tracemalloc
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -223,7 +223,7 @@ def test_the_fft_backend_spreads_no_nan_or_infinity():
     ("shapes", "taps"),
     [(((1500,) * 2, (3000,) * 2), (63, 63)), (((3 * 10**6,), (12 * 10**6,)), (4097,))],
 )
-def test_the_workspace_does_not_grow_with_the_data(shapes, taps):
+def test_the_workspace_does_not_grow_with_the_data(shapes, taps, traced):
     random = np.random.default_rng(0)
     w = random.standard_normal(taps, np.float32)
     be = convref.get_backend("numba", threads=1)
@@ -232,12 +232,7 @@ def test_the_workspace_does_not_grow_with_the_data(shapes, taps):
         x = random.standard_normal(shape, np.float32)
         x.flat[::1_000_003] = np.nan
         out = np.empty_like(x)
-        tracemalloc.start()
-        try:
-            apply_filter(x, w, out=out, backend=be)
-            _, peak = tracemalloc.get_traced_memory()
-        finally:
-            tracemalloc.stop()
+        _, peak = traced(partial(apply_filter, x, w, out=out, backend=be))
         assert peak < 12 * 2**20
 
 

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -205,26 +204,18 @@ def test_absurd_arguments_are_refused(be):
         be.convolve(row(1, 2), row(1), padding=2**62, stride=2**62)
 
 
-def peak_bytes(function):
-    tracemalloc.start()
-    try:
-        return function(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 LIMITED_SCRATCH = [name for name in convref.backend_names() if name not in ("naive", "jax")]
 
 
 @pytest.mark.parametrize("be", LIMITED_SCRATCH, indirect=True)
 @pytest.mark.slow
-def test_the_column_matrix_is_never_built_whole(be, assert_sums):
+def test_the_column_matrix_is_never_built_whole(be, assert_sums, traced):
     x, w = np.ones((8, 32, 256, 256), np.float32), np.ones((1, 32, 9, 9), np.float32)
     taps_inside = np.convolve(np.ones(256), np.ones(9), "same")
     expected = np.broadcast_to(32 * np.outer(taps_inside, taps_inside), (8, 1, 256, 256))
     be.convolve(x[:1, :, :32], w, padding="same")  # so that no compiler's memory is counted
 
-    y, peak = peak_bytes(lambda: be.convolve(x, w, padding="same"))
+    y, peak = traced(lambda: be.convolve(x, w, padding="same"))
     assert_sums(y, expected, np.float32)
     padded_bytes = 8 * 32 * 264 * 264 * 4
     scratch_limit = 2 * (padded_bytes + w.nbytes + y.nbytes) + be.threads * 32 * 2**20

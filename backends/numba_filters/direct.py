@@ -127,7 +127,8 @@ def _plan(
     block_width = round_up(min(block_width, result_width), folded_tile)
     # An odd number of vectors, so that neighbouring rows fall in different sets of the cache.
     pitch = round_up(block_width + (columns.taps - 1) * channels, n) | n
-    workspace_size = _workspace_size(block_rows, rows.taps, pitch) + n * (block_rows + rows.taps)
+    spare_columns = n * (block_rows + rows.taps)  # for `read_box`
+    workspace_size = _workspace_size(block_rows, rows.taps, pitch) + spare_columns
     if workspace_size > MAX_WORKSPACE_NUMBERS:
         return None
     narrowest_block = (block_rows + rows.taps) * folded_tile

@@ -18,6 +18,8 @@ from ..simd.vectors import lanes, offset, prefetch
 from .memory_orders import Layout
 
 MAX_FOLDED_CHANNELS = 16  # with more, the channels of a 1-D filter become the columns
+SHORTEST_COLUMN = 16  # that is worth reading by itself, in column-major data
+ONE_CHANNEL = (1, 1)  # as a count and a step
 ZERO_CELL = -1  # in a table of the cells that a border repeats, this stands for a zero
 
 
@@ -86,22 +88,26 @@ def as_image(layout: Layout, kernel_shape: Shape, border: Pads, mode: str) -> Im
     elif channels[0] > MAX_FOLDED_CHANNELS:
         rows = axes[0]
         columns = _axis(*channels, 1, (0, 0), mode)
-        channels = (1, 1)
+        channels = ONE_CHANNEL
     else:
         rows = _axis(*samples, 1, (0, 0), mode)
         columns = axes[0]
         samples = (1, 1)
-    is_column_major = rows.size >= 16 and abs(rows.step) < abs(columns.step)
+    is_column_major = rows.size >= SHORTEST_COLUMN and abs(rows.step) < abs(columns.step)
     return Image(layout.start, *samples, rows, columns, *channels, is_column_major)
 
 
 def _joined(layout: Layout, axes: slice) -> tuple[int, int] | None:
     """Return the size and the step of some axes as one, if their cells are evenly spaced."""
-    long_axes = [pair for pair in zip(layout.shape[axes], layout.steps[axes]) if pair[0] > 1]
+    all_axes = zip(layout.shape[axes], layout.steps[axes])
+    long_axes = [(size, step) for size, step in all_axes if size > 1]
     for (_, outer_step), (size, step) in pairwise(long_axes):
         if outer_step != size * step:
             return None
-    return prod(layout.shape[axes]), long_axes[-1][1] if long_axes else 1
+    if not long_axes:
+        return 1, 1
+    _, last_step = long_axes[-1]
+    return prod(layout.shape[axes]), last_step
 
 
 def _axis(size: int, step: int, taps: int, border: tuple[int, int], mode: str) -> Axis:
@@ -122,7 +128,7 @@ def read_box(cells: Array, pitch: int, x: Array, image: Image, box: Box) -> None
     if not image.is_column_major:
         for r in range(box.height):
             row = cells[r * pitch : r * pitch + box.width]
-            row_start = _offset_of(start, image.rows, (1, 1), box.top + r)
+            row_start = _offset_of(start, image.rows, ONE_CHANNEL, box.top + r)
             _read_line(row, x, row_start, image.columns, channels, box.left)
         return
 
@@ -136,7 +142,7 @@ def read_box(cells: Array, pitch: int, x: Array, image: Image, box: Box) -> None
             ahead = column_start + box.top + lanes(cells) * image.columns.step
             for r in range(0, box.height, CACHE_LINE // x.itemsize):
                 prefetch(x, ahead + r)  # a column is too short for the processor's own prefetching
-            _read_line(column, x, column_start, image.rows, (1, 1), box.top)
+            _read_line(column, x, column_start, image.rows, ONE_CHANNEL, box.top)
         copy_matrix(offset(cells, first), pitch, spare, 1, box.height, box.height, count)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convref.dtypes import Array, DType
-from convref.geometry import Shape, offsets
+from convref.geometry import Shape, ceil_div, offsets
 
 from ..simd.host import lane_count
 from ..simd.jit import callee
@@ -62,7 +62,7 @@ def copy_into(target: Array, source: Array, threads: int) -> None:
 
 
 def _axis_to_turn(source: Array) -> int | None:
-    """Return the axis that runs along memory, if it and the last axis are two long axes."""
+    """Return the axis that runs along memory, if it is not the last and both are long."""
     if source.shape[-1] < SHORTEST_SIDE:
         return None
     for axis, (length, stride) in enumerate(zip(source.shape[:-1], source.strides)):
@@ -75,7 +75,7 @@ def _axis_to_turn(source: Array) -> int | None:
 def _plan_copy(target: Layout, source: Layout, dtype: DType, threads: int) -> tuple[Loop, Array]:
     """Return the loop, and where each matrix starts in the target and in the source."""
     corners = np.array([offsets(each.shape[:-2], each.steps[:-2]) for each in (target, source)])
-    strips = corners.shape[1] * len(range(0, target.shape[-2], STRIP))
+    strips = corners.shape[1] * ceil_div(target.shape[-2], STRIP)
     work = 2 * COPY_COST * prod(target.shape) // lane_count(dtype.itemsize)
     return Loop(_transpose_strips, strips, work, threads), corners
 

@@ -1,7 +1,6 @@
 """Facts about single windows of a block, (samples, *size), that need no transform."""
 
 from functools import lru_cache
-from math import prod
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from convref.dtypes import Array
 from convref.geometry import Shape, offsets
 
 from ..simd.jit import kernel
-from ..simd.memory import load_up_to
+from ..simd.memory import load_up_to, steps_of
 from ..simd.vectors import absolute, lanes, splat, sum_lanes
 
 
@@ -59,8 +58,8 @@ def find_below(y: Array, limit: float) -> Array:
 @lru_cache(maxsize=64)
 def _row_offsets(shape: Shape, taps: Shape) -> Array:
     """Return where each of a window's rows starts, from the window's first cell."""
-    steps = tuple(prod(shape[axis + 1 :]) for axis in range(1, len(shape)))
-    return offsets(taps[:-1], steps)
+    steps = steps_of(shape, channels_last=False)
+    return offsets(taps[:-1], steps[1:-1])
 
 
 @kernel

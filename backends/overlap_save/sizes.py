@@ -33,11 +33,11 @@ def transform_cost(tile: Shape, itemsize: int) -> float:
 
 def tile_count(samples: int, positions: Shape, taps: Shape, tile: Shape) -> int:
     """Return the real tiles that a job transforms, with the empty halves of odd pairs."""
-    along = (samples, *map(ceil_div, positions, valid_shape(tile, taps)))
-    if prod(along) * prod(tile) <= ONE_BLOCK_CELLS:
-        return round_up(prod(along), 2)
-    paired = along[_pairing_axis(along)]
-    return prod(along) // paired * round_up(paired, 2)
+    tiles_along = (samples, *map(ceil_div, positions, valid_shape(tile, taps)))
+    if prod(tiles_along) * prod(tile) <= ONE_BLOCK_CELLS:
+        return round_up(prod(tiles_along), 2)
+    paired = tiles_along[_pairing_axis(tiles_along)]
+    return prod(tiles_along) // paired * round_up(paired, 2)
 
 
 @lru_cache(maxsize=256)
@@ -92,19 +92,20 @@ def _doubled(tile: Shape) -> Iterator[Shape]:
 @lru_cache(maxsize=256)
 def block_shape(positions: Shape, steps: Shape, tile_cells: int) -> Shape:
     """Return the positions in a block, where a tile gives `steps` of them along each axis."""
-    along = tuple(map(ceil_div, positions, steps))
-    if prod(along) * tile_cells <= ONE_BLOCK_CELLS:
+    tiles_along = tuple(map(ceil_div, positions, steps))
+    if prod(tiles_along) * tile_cells <= ONE_BLOCK_CELLS:
         return positions
-    most = min(BLOCK_CELLS // tile_cells, prod(along) // FEWEST_BLOCKS)
-    counts = [1] * len(along)
-    counts[_pairing_axis(along)] = 2
-    for axis in reversed(range(len(along))):
-        while counts[axis] < along[axis] and 2 * prod(counts) <= most:
+    most = min(BLOCK_CELLS // tile_cells, prod(tiles_along) // FEWEST_BLOCKS)
+    counts = [1] * len(tiles_along)
+    counts[_pairing_axis(tiles_along)] = 2
+    for axis in reversed(range(len(tiles_along))):
+        while counts[axis] < tiles_along[axis] and 2 * prod(counts) <= most:
             counts[axis] *= 2
     return tuple(count * step for count, step in zip(counts, steps))
 
 
-def _pairing_axis(along: Shape) -> int:
+def _pairing_axis(tiles_along: Shape) -> int:
     """Return the axis whose tiles go into pairs with the least waste."""
-    wasted_shares = [1 / count if count % 2 else 0 for count in along]
-    return min(reversed(range(len(along))), key=wasted_shares.__getitem__)
+    wasted_shares = [1 / count if count % 2 else 0 for count in tiles_along]
+    last_first = reversed(range(len(tiles_along)))  # so that the last axis wins a tie
+    return min(last_first, key=lambda axis: wasted_shares[axis])

@@ -1,8 +1,4 @@
-"""One checked call of a filter.
-
-Backends filter only real numbers, with a border of zeros or of repeated cells. A constant border,
-complex numbers and missing cells are brought to that here, a block at a time.
-"""
+"""One checked call of a filter: where its result goes, and whether it runs whole or in blocks."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -62,7 +58,8 @@ class Job:
         later = border_for_later(border, cuts)
         is_constant = border.mode == "zeros" and (self.omit or border.value != 0)
         if is_constant and not self.kernel.is_wide:
-            later = Border.none(data.ndim)  # or each real filter would copy the block to add it
+            # Add it now. Left for later, it would cost each real filter a copy of the block.
+            later = Border.none(data.ndim)
         filter_block = partial(self._filter_block, data, border, later)
         if overwrites:
             in_place.overwrite(out, cuts, filter_block, self.kernel.shape, border.mode)

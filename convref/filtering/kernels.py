@@ -14,7 +14,7 @@ from .blocks import Border, cut_axes, read_block
 from .passes import convolve_pass, filter_in_passes
 from .separable import joint_shape
 
-MOST_NARROW_TAPS = 2**16
+MOST_NARROW_TAPS = 2**16  # see `Kernel.is_wide`
 
 
 class Kernel(NamedTuple):
@@ -42,41 +42,45 @@ class Kernel(NamedTuple):
     @property
     def magnitude(self) -> float:
         """The sum of the absolute values of both parts."""
-        parts = filter(None, self)
-        return sum(_total([np.abs(factor) for factor in factors]) for factors in parts)
+        return sum(_total([np.abs(factor) for factor in part]) for part in self._parts)
 
     @property
     def is_wide(self) -> bool:
         """Whether the kernel is separable, and a border on all its axes at once would be huge."""
         return len(self.real) > 1 and prod(self.shape) > MOST_NARROW_TAPS
 
-    def widened(self) -> "Kernel":
-        """Return the same weights in float64."""
-        parts = filter(None, self)
-        return Kernel(*[[factor.astype(np.float64) for factor in factors] for factors in parts])
+    @property
+    def _parts(self) -> list[list[Array]]:
+        return [self.real] if self.imaginary is None else [self.real, self.imaginary]
+
+    def in_float64(self) -> "Kernel":
+        """Return the same weights with a wider dtype."""
+        parts = [[factor.astype(np.float64) for factor in part] for part in self._parts]
+        return Kernel(*parts)
 
     def filter(self, be: Backend, cells: Array, border: Border) -> Array:
-        """(a + bi) ⋆ (c + di) = (a ⋆ c - b ⋆ d) + (a ⋆ d + b ⋆ c)i, without the absent parts."""
+        """Return the filtered cells. If they or the kernel are complex, so is the result.
 
-        def filtered(part: Array, constant: float, factors: list[Array]) -> Array:
+        (a + bi) ⋆ (c + di) = (a ⋆ c - b ⋆ d) + (a ⋆ d + b ⋆ c)i, and absent parts are skipped.
+        """
+
+        def filtered(part: Array, part_border: Border, factors: list[Array]) -> Array:
             result = np.empty(valid_shape(border.padded(part.shape), self.shape), self.dtype)
-            values = np.ascontiguousarray(part)
-            Kernel(factors).filter_real(be, result, values, border._replace(value=constant))
+            Kernel(factors).filter_real(be, result, np.ascontiguousarray(part), part_border)
             return result
 
-        a = (cells.real, border.value.real)
-        c, d = self
-        real = filtered(*a, c)
-        if d is None and cells.dtype.kind != "c":
+        real_border = border._replace(value=border.value.real)
+        real = filtered(cells.real, real_border, self.real)
+        if self.imaginary is None and cells.dtype.kind != "c":
             return real
         result = real.astype(np.result_type(real, np.complex64))
-        if d is not None:
-            result.imag += filtered(*a, d)
+        if self.imaginary is not None:
+            result.imag += filtered(cells.real, real_border, self.imaginary)
         if cells.dtype.kind == "c":
-            b = (cells.imag, border.value.imag)
-            result.imag += filtered(*b, c)
-            if d is not None:
-                result.real -= filtered(*b, d)
+            imaginary_border = border._replace(value=border.value.imag)
+            result.imag += filtered(cells.imag, imaginary_border, self.real)
+            if self.imaginary is not None:
+                result.real -= filtered(cells.imag, imaginary_border, self.imaginary)
         return result
 
     def filter_real(self, be: Backend, result: Array, data: Array, border: Border) -> None:

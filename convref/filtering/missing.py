@@ -1,4 +1,7 @@
-"""`nan_policy="omit"`: sum the cells that are present, and divide by their share of the kernel."""
+"""`nan_policy="omit"`: sum the cells that are present, and divide by their share of the kernel.
+
+A window's *share* is the sum of the weights on its present cells, over the sum of all the weights.
+"""
 
 import numpy as np
 
@@ -8,7 +11,7 @@ from .blocks import Border
 from .kernels import Kernel
 
 NOISE_ROUNDINGS = 512  # that a transform, or weights that cancel, may leave of a sum of zero
-SMALL_SHARE = 2.0**-10
+SMALL_SHARE = 2.0**-10  # dividing by a smaller one would magnify an underflow
 SMALLEST_SAFE_SUM = 2.0**-100  # of float32; a smaller one may have lost terms to underflow
 
 
@@ -21,10 +24,12 @@ def filter_present(
         return kernel.filter(be, cells, border)
 
     np.copyto(cells, 0, where=is_missing)
-    sums = kernel.filter(be, cells, border._replace(value=0.0) if is_border_missing else border)
+    sums_border = border._replace(value=0.0) if is_border_missing else border
+    sums = kernel.filter(be, cells, sums_border)
     is_present = np.logical_not(is_missing).view(np.uint8)
-    has_constant = border.mode == "zeros" and not is_border_missing and border.has_cells
-    shares = kernel.filter(be, is_present, border._replace(value=float(has_constant)))
+    has_present_constant = border.mode == "zeros" and not is_border_missing and border.has_cells
+    shares_border = border._replace(value=1.0 if has_present_constant else 0.0)
+    shares = kernel.filter(be, is_present, shares_border)
     shares /= kernel.total
 
     least_share = _least_share(be, kernel)
@@ -33,7 +38,7 @@ def filter_present(
     has_underflowed = ~is_empty & (np.abs(sums.flat[small]) < SMALLEST_SAFE_SUM)
     if kernel.dtype == np.float32 and has_underflowed.any():
         wide_cells = cells.astype(np.result_type(cells, np.float64))
-        return filter_present(be, kernel.widened(), wide_cells, is_missing, border)
+        return filter_present(be, kernel.in_float64(), wide_cells, is_missing, border)
 
     sums /= shares
     sums.flat[small[is_empty]] = np.nan

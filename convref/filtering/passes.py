@@ -49,7 +49,7 @@ def convolve_pass(be: Backend, cells: Array, kernel: Array, border: Border) -> A
     in a row of pixels `r g b r g b`, a kernel dilated by 3 meets one colour at a time.
     """
     positions = valid_shape(border.padded(cells.shape), kernel.shape)
-    if border.padded(cells.shape) != cells.shape:
+    if border.has_cells:
         # Add the border before the channels are folded, so that it repeats whole pixels.
         everything = tuple(slice(0, count) for count in positions)
         cells = read_block(cells, everything, kernel.shape, border, cells.dtype)
